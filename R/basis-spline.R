@@ -1,0 +1,109 @@
+# The one-dimensional spline bases. mgcv constructs each from its knots alone; the engine sees
+# B-splines, of which a row has only a few nonzeros.
+
+# `k` knots evenly spread through the distinct values.
+quantile_knots <- function(rows, spec, k, extra = NULL) {
+  position <- NULL
+  found <- distinct_values(rows, spec$term, extra = extra, choose = function(count) {
+    check_distinct(spec, k, count)
+    position <<- pmin(1 + (count - 1) * seq(0, 1, length.out = k), count)
+    c(floor(position), ceiling(position))
+  })
+  ends <- matrix(found$values, k)
+  ends[, 1] + (position - floor(position)) * (ends[, 2] - ends[, 1])
+}
+
+check_distinct <- function(spec, k, count) {
+  if (count < k) {
+    abort(
+      "basis_size", "`k` is %d in `%s`, but there are only %d distinct values of %s.\n%s",
+      k, spec$label, count, quoted(spec$term),
+      if (count > 3) sprintf("Use `k = %d` or less.", count) else "Use a parametric term."
+    )
+  }
+}
+
+construct_on <- function(spec, x, knots) {
+  named <- function(values) stats::setNames(list(values), spec$term)
+  smooth.construct(spec, named(x), named(knots))
+}
+
+check_increasing <- function(spec, knots) {
+  if (is.unsorted(knots, strictly = TRUE)) {
+    abort("term", "The knots for `%s` must be in increasing order, without repeats.", spec$term)
+  }
+  knots
+}
+
+basis_size <- function(spec, least) if (spec$bs.dim < 0) 10 else max(spec$bs.dim, least)
+
+construct_cubic <- function(spec, rows, knots) {
+  k <- basis_size(spec, 3)
+  placed <- quantile_knots(rows, spec, k)
+  construct_on(spec, placed, check_increasing(spec, knots[[spec$term]] %||% placed))
+}
+
+# Two knots give the ends of the cycle, and the rest are placed among them and the data.
+construct_cyclic <- function(spec, rows, knots) {
+  given <- knots[[spec$term]]
+  if (length(given) %in% c(0, 2)) given <- quantile_knots(rows, spec, basis_size(spec, 4), given)
+  construct_on(spec, given, check_increasing(spec, given))
+}
+
+construct_p_spline <- function(spec, rows, knots) {
+  range <- column_range(rows, spec$term)
+  count <- distinct_values(rows, spec$term)$count
+  if (count == 1) check_distinct(spec, basis_size(spec, 2), count)
+  grid <- seq(range[1], range[2], length.out = 4 * basis_size(spec, 10))
+  smooth <- construct_on(spec, grid, knots[[spec$term]])
+  if (count < smooth$bs.dim) {
+    warn(
+      "basis_size", "`k` is %d in `%s`, but `%s` has only %d distinct values.",
+      smooth$bs.dim, spec$label, spec$term, count
+    )
+  }
+  smooth
+}
+
+# B-splines of the given order on `knots`, continued as straight lines beyond their range.
+b_spline_margin <- function(x, knots, order, cyclic = FALSE) {
+  columns <- length(knots) - order
+  cells <- order:columns
+  cells <- cells[knots[cells] < knots[cells + 1]]
+  breaks <- c(knots[cells], knots[columns + 1])
+  powers <- seq_len(order) - 1
+  inner <- vapply(cells, function(cell) {
+    own <- knots[cell + (1 - order):order]
+    t(splines::splineDesign(own, rep(knots[cell], order), order, powers) / factorial(powers))
+  }, numeric(order^2))
+  dim(inner) <- c(order, order, length(cells))
+
+  last <- matrix(inner[, , length(cells)], order)
+  width <- diff(breaks)[length(cells)]
+  at_end <- last %*% outer(powers, powers, function(k, j) choose(k, j) * width^pmax(k - j, 0))
+  linear <- rep(powers < 2, each = order)
+  list(
+    kind = "spline", columns = columns, width = order, x = list(x), shift = 0, knots = breaks,
+    degree = order - 1, cyclic = cyclic,
+    first = as.integer(c(cells[1], cells, cells[length(cells)]) - order),
+    coef = c(inner[, , 1] * linear, inner, at_end * linear)
+  )
+}
+
+# The map to mgcv's basis comes from matching the two at the B-splines' Greville points.
+cubic_margin <- function(smooth, rows) {
+  ends <- as.double(range(smooth$xp))
+  knots <- c(rep(ends[1], 3), as.double(smooth$xp), rep(ends[2], 3))
+  x <- column_values(rows, smooth$term)
+  margin <- b_spline_margin(x, knots, 4, inherits(smooth, "cyclic.smooth"))
+  i <- seq_len(margin$columns)
+  points <- pmin(pmax((knots[i + 1] + knots[i + 2] + knots[i + 3]) / 3, ends[1]), ends[2])
+  theirs <- Predict.matrix(smooth, stats::setNames(list(points), smooth$term))
+  c(margin, list(map = solve(splines::splineDesign(knots, points), theirs, tol = 0)))
+}
+
+p_spline_margin <- function(smooth, rows) {
+  x <- column_values(rows, smooth$term)
+  margin <- b_spline_margin(x, sort(as.double(smooth$knots)), smooth$m[1] + 2)
+  c(margin, list(map = diag(margin$columns)))
+}

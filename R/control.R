@@ -1,0 +1,31 @@
+#' Settings for the fitting algorithm
+#'
+#' The defaults converge more tightly than `gam()`'s and seldom need changing.
+#'
+#' @param tolerance The fit has converged when another step would change the fitted means by less
+#'   than this many standard deviations of the response, in root mean square.
+#' @param max_iterations The most updates of the smoothing parameters.
+#' @param cache_mb Megabytes that may be spent on keeping thin-plate bases of two or more
+#'   dimensions between passes over the data. A basis that does not fit is recomputed on each pass,
+#'   which gives the same answer more slowly.
+#' @param progress Whether a fit that lasts over two seconds shows its progress.
+#' @return A list of the settings.
+#' @examples
+#' fastgam(mpg ~ s(wt), data = mtcars, control = fastgam_control(tolerance = 1e-8))
+#' @export
+fastgam_control <- function(tolerance = 1e-6, max_iterations = 100, cache_mb = 4096,
+                            progress = interactive()) {
+  list(
+    tolerance = check_positive(tolerance, "tolerance"),
+    max_iterations = check_count(max_iterations, "max_iterations", 1e6),
+    cache_mb = check_number(cache_mb, "cache_mb", "zero or more", function(x) x >= 0),
+    progress = check_flag(progress, "progress")
+  )
+}
+
+as_control <- function(control) {
+  if (!is.list(control)) abort("argument", "`control` must come from `fastgam_control()`.")
+  known <- (names(control) %||% character(length(control))) %in% names(formals(fastgam_control))
+  check_no_dots("fastgam_control", control[!known])
+  do.call(fastgam_control, control)
+}

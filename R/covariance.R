@@ -1,0 +1,68 @@
+# Covariances and degrees of freedom, at unit scale and in the working basis until the last step.
+# docs/methods.md has the formulas.
+
+posterior <- function(model, fit) {
+  penalised <- fit$gram
+  diag(penalised) <- diag(penalised) + drop(model$penalties %*% fit$sp)
+  root <- explaining("numerical", "The fit's information matrix is singular", chol(penalised))
+  covariance <- chol2inv(root)
+  influence <- covariance %*% fit$gram
+  reported <- block_between(model$forward, influence, model$inverse)
+  edf <- diag(reported)
+  list(
+    root = root, covariance = covariance, influence = influence, F = reported,
+    edf = edf, edf1 = 2 * edf - rowSums(reported * t(reported))
+  )
+}
+
+# The fields of a gam that describe its coefficients' uncertainty.
+covariance_fields <- function(model, fit, post, scale) {
+  to_gam <- function(covariance) block_sandwich(model$forward, covariance)
+  root <- t(block_times(transposed(model$inverse), t(gram_root(fit$gram))))
+  fields <- list(
+    Vp = scale * to_gam(post$covariance), Ve = scale * to_gam(post$influence %*% post$covariance),
+    edf = post$edf, edf1 = post$edf1, F = post$F,
+    R = rbind(root, matrix(0, ncol(root) - nrow(root), ncol(root)))
+  )
+  if (length(fit$gradient) == 0) {
+    return(fields)
+  }
+  correction <- smoothing_uncertainty(model, fit, post$root, scale)
+  corrected <- scale * post$covariance + correction$covariance
+  edf2 <- diag(block_between(model$forward, corrected %*% fit$gram, model$inverse)) / scale
+  c(fields, list(
+    Vc = to_gam(corrected), edf2 = if (sum(edf2) > sum(post$edf1)) post$edf1 else edf2,
+    V.sp = correction$sp_covariance, db.drho = block_times(model$forward, fit$jacobian)
+  ))
+}
+
+# The correction of Wood, Pya and Saefken (2016) for having estimated the smoothing parameters.
+smoothing_uncertainty <- function(model, fit, root, scale) {
+  decomposition <- eigen(fit$hessian, symmetric = TRUE)
+  values <- pmax(decomposition$values, 0)
+  ridged <- t(decomposition$vectors) / sqrt(values + 0.1)
+  result <- list(covariance = 0, sp_covariance = crossprod(ridged))
+  rho <- seq_along(fit$rho)
+  if (length(rho) == 0) {
+    return(result)
+  }
+  plain <- t(decomposition$vectors)[, rho, drop = FALSE] * ifelse(values > 0, 1 / sqrt(values), 0)
+  in_mean <- tcrossprod(fit$jacobian %*% t(plain))
+
+  # The second part differentiates the Cholesky factor of X'WX + S, in gam()'s basis and order.
+  inverse <- as_dense(model$inverse)
+  p <- nrow(inverse)
+  if (ncol(inverse) > p) inverse <- inverse[, qr(inverse, tol = 1e-12)$pivot[seq_len(p)], drop = FALSE]
+  triangle <- qr.R(qr(root %*% inverse, tol = 0))
+  whitening <- t(backsolve(triangle, t(inverse), transpose = TRUE))
+  half_upper <- upper.tri(triangle) + diag(0.5, p)
+  changes <- vapply(rho, function(j) {
+    own <- model$owner == j - 1
+    diagonal <- drop(model$penalties[, own, drop = FALSE] %*% fit$sp[own])
+    half_upper * crossprod(sqrt(diagonal[diagonal > 0]) * whitening[diagonal > 0, , drop = FALSE])
+  }, numeric(p^2))
+  mixed <- changes %*% t(chol(result$sp_covariance[rho, rho]))
+  dim(mixed) <- c(p, p * length(rho))
+  result$covariance <- in_mean + scale * whitening %*% tcrossprod(tcrossprod(mixed), whitening)
+  result
+}

@@ -1,0 +1,98 @@
+#' Fit a generalized additive model
+#'
+#' Fits the model that `mgcv::gam(method = "REML")` fits, with the same bases, penalties and
+#' criterion, on several CPU threads or on a GPU. Nothing is discretised or approximated from a
+#' subsample, and the model matrix is never stored.
+#'
+#' @section Models:
+#' The families are `gaussian()`, `poisson()`, `Gamma("log")` and `binomial()` with the logit,
+#' probit or cloglog link. A binomial response may be 0/1, logical, a factor whose first level is
+#' failure, a proportion with the trials as `weights`, or `cbind(successes, failures)`.
+#'
+#' The terms are any parametric ones, `offset()`, [s()] with the bases `"tp"`, `"cr"`, `"cc"` and
+#' `"ps"`, and [te()] of those bases. Any other family, term or argument is an error that names it.
+#'
+#' Rows of weight zero do not count in the scale's degrees of freedom, as in [glm()] and unlike in
+#' `gam()`.
+#'
+#' @section Limits:
+#' A model may have 10,000 columns, a term 8 variables and a thin-plate basis 20,000 knots.
+#'
+#' @section Conditions:
+#' Every error has the class `fastgam_error` and a more specific one, such as
+#' `fastgam_error_response` or `fastgam_error_device`. A fit that has not converged, or whose data
+#' are separated, gives a warning of class `fastgam_warning`.
+#'
+#' @param formula A formula, as for [mgcv::gam()].
+#' @param family A family object, a function that returns one, or the function's name.
+#' @param data A data frame, list or environment. Variables that it lacks are taken from the
+#'   formula's environment.
+#' @param weights Prior weights, none negative.
+#' @param subset The rows to use.
+#' @param na.action What to do about missing values; by default, the option `na.action`.
+#' @param offset An offset for the fit. Unlike an `offset()` term, it is left out of predictions.
+#' @param method The criterion for the smoothing parameters: `"REML"`.
+#' @param knots A list of knots, named by variable.
+#' @param sp One smoothing parameter for each penalty. A negative one is estimated.
+#' @param select Whether to penalise each smooth's null space too, so that it can vanish.
+#' @param gamma A number above 1 gives smoother fits: the sample size counts as `n / gamma`.
+#' @param scale The scale, if positive and the family has one; otherwise it is estimated.
+#' @param control Settings from [fastgam_control()].
+#' @param device `"cpu"`, `"cuda"`, or `"auto"` for whichever should be faster, counting the time
+#'   to start the GPU. Once the GPU is chosen, a failure there is an error.
+#' @param threads The number of CPU threads; by default, OpenMP's. A forked process uses one. The
+#'   result is the same, bit for bit, for any number.
+#' @param ... Any other argument is an error.
+#' @return An object of class `c("fastgam", "gam", "glm", "lm")`: see [mgcv::gamObject]. It also
+#'   has `device`, which says where the fit ran, and `format_version`. Its `iter` counts passes
+#'   over the data, and its vectors of rows have no names.
+#' @seealso [predict.fastgam()], [gpu_info()]
+#' @examples
+#' fit <- fastgam(Ozone ~ s(Solar.R) + te(Wind, Temp), Gamma("log"), airquality)
+#' summary(fit)
+#' plot(fit, pages = 1, scheme = 2)
+#' @export
+fastgam <- function(formula, family = gaussian(), data = NULL, weights = NULL, subset = NULL,
+                    na.action = getOption("na.action"), # nolint: object_name_linter.
+                    offset = NULL, method = "REML", knots = NULL, sp = NULL, select = FALSE,
+                    gamma = 1, scale = 0, control = fastgam_control(),
+                    device = getOption("fastgam.device", "auto"),
+                    threads = getOption("fastgam.threads"), ...) {
+  call <- match.call()
+  check_no_dots("fastgam", match.call(expand.dots = FALSE)$...)
+  check_choice(method, "method", "REML")
+  family <- as_family(family, parent.frame())
+  scale <- fixed_scale(family, scale)
+  gamma <- check_positive(gamma, "gamma")
+  select <- check_flag(select, "select")
+  knots <- check_knots(knots)
+  control <- as_control(control)
+  parsed <- parse_formula(formula)
+  if (is.matrix(data)) data <- as.data.frame(data)
+
+  with_session(device, threads, control, function(session) {
+    rows <- model_rows(parsed$fake.formula, data, call, na.action, session$threads)
+    response <- read_response(rows, family)
+    built <- build_design(parsed, rows, response, knots, sp, select, session)
+    model <- working_model(built$design, built$engine, family, scale, gamma)
+    check_enough_rows(model, response$n_used)
+    session$stage <- "Estimating the coefficients and smoothing parameters"
+    fit <- fit_working_model(model, built$engine, control)
+    session$stage <- "Computing fitted values and covariances"
+    fields <- c(
+      fit_fields(built$engine, built$design, model, fit, response, family, session),
+      model_fields(formula, parsed, built$design, rows, family, data),
+      list(call = call, control = control, device = built$engine$device, format_version = format_version)
+    )
+    structure(Filter(Negate(is.null), fields), class = c("fastgam", "gam", "glm", "lm"))
+  })
+}
+
+check_enough_rows <- function(model, n_used) {
+  if (model$scale == 0 && n_used <= model$gamma * model$null_dimension) {
+    abort(
+      "data", "%d rows are not enough to estimate the scale and %d unpenalised coefficients%s.",
+      n_used, model$null_dimension, if (model$gamma > 1) sprintf(" with `gamma = %g`", model$gamma) else ""
+    )
+  }
+}

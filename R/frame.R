@@ -1,0 +1,103 @@
+# The model frame, without the copies that model.frame() makes to look for missing values.
+
+# `call` supplies the unevaluated weights, subset and offset.
+model_rows <- function(formula, data, call, na_action, threads) {
+  extras <- as.list(call)[intersect(c("weights", "subset", "offset"), names(call))]
+  build <- as.call(c(
+    list(quote(stats::model.frame), formula, data = quote(data), na.action = quote(stats::na.pass)),
+    extras
+  ))
+  frame <- explaining("data", "The model's variables could not be collected", eval(build))
+  rows <- new_rows(frame, threads)
+  if (has_missing(rows)) rows <- new_rows(drop_missing(frame, na_action), threads)
+  check_finite(rows)
+  if (nrow(rows$frame) < 2) {
+    abort("data", "A model needs at least 2 complete rows, but there are %d.", nrow(rows$frame))
+  }
+  for (name in names(frame)[-1]) rows$frame[[name]] <- tidy_levels(rows$frame[[name]], name)
+  if (is.factor(frame[[1]])) rows$frame[[1]] <- tidy_levels(rows$frame[[1]], names(frame)[1])
+  rows
+}
+
+drop_missing <- function(frame, na_action) {
+  if (is.null(na_action)) {
+    return(frame)
+  }
+  na_action <- explaining("argument", "`na.action` is not a function", match.fun(na_action))
+  excluding <- identical(na_action, stats::na.exclude)
+  if (excluding || identical(na_action, stats::na.omit)) {
+    return(complete_rows(frame, if (excluding) "exclude" else "omit"))
+  }
+  incomplete <- quoted(names(frame)[vapply(frame, anyNA, NA)])
+  kept <- explaining("missing", paste("There are missing values in", incomplete), na_action(frame))
+  structure(kept, terms = attr(frame, "terms"))
+}
+
+# What na.omit() returns, several times sooner.
+complete_rows <- function(frame, class) {
+  complete <- stats::complete.cases(frame)
+  kept <- which(complete)
+  dropped <- which(!complete)
+  labels <- attr(frame, "row.names")
+  structure(
+    lapply(frame, function(x) if (is.matrix(x)) x[kept, , drop = FALSE] else x[kept]),
+    class = "data.frame", row.names = labels[kept], terms = attr(frame, "terms"),
+    na.action = structure(dropped, names = as.character(labels[dropped]), class = class)
+  )
+}
+
+# Text becomes a factor, and a factor loses its unused levels.
+tidy_levels <- function(x, name) {
+  if (is.character(x) && !is.matrix(x)) {
+    return(factor(x))
+  }
+  if (!is.factor(x)) {
+    return(x)
+  }
+  used <- tabulate(x, nlevels(x)) > 0
+  if (all(used)) {
+    return(x)
+  }
+  if (!is.null(attr(x, "contrasts"))) {
+    warn("contrasts", "The contrasts of `%s` were dropped, since it has unused levels.", name)
+  }
+  structure(cumsum(used)[x], levels = levels(x)[used], class = class(x), dim = dim(x))
+}
+
+# The name by which the user knows a column of the frame.
+column_label <- function(name) sub("^\\((weights|offset)\\)$", "\\1", name)
+
+check_finite <- function(rows) {
+  for (name in names(rows$frame)) {
+    if (count_missing(rows, name) > 0) {
+      abort(
+        "missing", "`%s` has missing values, which `na.action` left in place.", column_label(name)
+      )
+    }
+    if (is.double(rows$frame[[name]]) && has_infinite(rows, name)) {
+      abort("data", "`%s` has infinite values; all must be finite.", column_label(name))
+    }
+  }
+}
+
+# The `var.summary` of a gam: each predictor's minimum, median and maximum, or its commonest
+# level, in the data as given.
+summarise_variables <- function(rows, parsed, data) {
+  n <- nrow(rows$frame)
+  summaries <- lapply(stats::setNames(nm = parsed$pred.names), function(name) {
+    x <- if (name %in% names(data)) data[[name]] else get0(name, environment(parsed$pf))
+    if (is.environment(data)) x <- get0(name, data)
+    if (!is.atomic(x) || length(x) < n) {
+      return(NULL)
+    }
+    if (is.character(x) || is.factor(x)) {
+      x <- as.factor(x)
+      return(factor(levels(x)[which.max(tabulate(x))], levels = levels(x)))
+    }
+    if (is.matrix(x) && ncol(x) > 1 && name %in% all.vars(parsed$pf[-2])) {
+      return(rbind(apply(unname(x), 2, function(x) three_figures(x, rows$threads)[2])))
+    }
+    if (identical(x, rows$frame[[name]])) column_figures(rows, name) else three_figures(x, rows$threads)
+  })
+  Filter(Negate(is.null), summaries)
+}

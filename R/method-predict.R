@@ -1,0 +1,168 @@
+#' Predict from a fastgam fit
+#'
+#' Gives what [mgcv::predict.gam()] gives, from the engine. Only `type = "lpmatrix"` forms the
+#' model matrix. A fit made on a GPU predicts just as well without one.
+#'
+#' @inheritParams fastgam
+#' @param object A fit from [fastgam()].
+#' @param newdata A data frame or list with the model's predictors; by default, the fitted rows. A
+#'   factor level that the fit did not see is an error.
+#' @param type `"link"` or `"response"` for the linear predictor or the mean, `"terms"` for each
+#'   term's part of the linear predictor, `"iterms"` for the same with standard errors that include
+#'   the uncertainty of the overall mean, or `"lpmatrix"` for the model matrix.
+#' @param se.fit Whether to return standard errors too.
+#' @param terms,exclude The labels of the only terms to include, and of terms to leave out. The
+#'   intercept's is `"(Intercept)"`.
+#' @param na.action With `na.pass`, a row with a missing predictor gives `NA`; with `na.omit` it is
+#'   dropped.
+#' @param unconditional Whether standard errors allow for the uncertainty of the smoothing
+#'   parameters.
+#' @param iterms.type 2 limits the overall mean in `"iterms"` to the parametric terms.
+#' @param ... Not used. Other packages pass arguments here that are meant for other methods.
+#' @return The predictions, or with `se.fit` a list of `fit` and `se.fit`.
+#' @examples
+#' fit <- fastgam(Ozone ~ s(Wind) + s(Temp), Gamma("log"), airquality)
+#' predict(fit, data.frame(Wind = c(5, 15), Temp = 80), type = "response", se.fit = TRUE)
+#' @export
+# nolint start: object_name_linter.
+predict.fastgam <- function(object, newdata = NULL, type = "link", se.fit = FALSE, terms = NULL,
+                            exclude = NULL, na.action = stats::na.pass, unconditional = FALSE,
+                            iterms.type = NULL, device = getOption("fastgam.device", "auto"),
+                            threads = getOption("fastgam.threads"), ...) {
+  # nolint end
+  type <- check_choice(type, "type", c("link", "response", "terms", "iterms", "lpmatrix"))
+  covariance <- if (check_flag(se.fit, "se.fit")) prediction_covariance(object, unconditional)
+  with_session(device, threads, fastgam_control(cache_mb = 0), function(session) {
+    rows <- if (is.null(newdata)) {
+      new_rows(object$model, session$threads)
+    } else {
+      prediction_rows(object, newdata, na.action, session$threads)
+    }
+    design <- prediction_design(object, rows, terms, exclude, session)
+    result <- switch(type,
+      link = ,
+      response = predict_mean(object, design, covariance, type == "response"),
+      terms = ,
+      iterms = predict_terms(object, design, covariance, type == "iterms", iterms.type),
+      lpmatrix = list(fit = predict_matrix(object, design))
+    )
+    result <- lapply(result, label_rows, frame = rows$frame)
+    if (type == "lpmatrix") {
+      offset <- if (is.null(design$offset)) 0 else stats::napredict(attr(rows$frame, "na.action"), design$offset)
+      return(structure(result$fit, model.offset = offset))
+    }
+    if (!se.fit) result <- result$fit
+    if (type %in% c("terms", "iterms") && attr(object$pterms, "intercept")) {
+      attr(result, "constant") <- object$coefficients[1]
+    }
+    result
+  })
+}
+
+prediction_covariance <- function(object, unconditional) {
+  if (check_flag(unconditional, "unconditional") && is.null(object$Vc)) {
+    warn("covariance", "No smoothing parameter was estimated, so `unconditional` has no effect.")
+  }
+  (if (unconditional) object$Vc) %||% object$Vp
+}
+
+# Names the rows, and puts back those that were missing.
+label_rows <- function(x, frame) {
+  labels <- as.character(attr(frame, "row.names"))
+  if (is.matrix(x)) rownames(x) <- labels else names(x) <- labels
+  stats::napredict(attr(frame, "na.action"), x)
+}
+
+# One part for the intercept and for each term: its `label`, `blocks`, coefficient `columns`, and
+# the `map` between those two. Parts that the caller leaves out are not `wanted`.
+prediction_design <- function(object, rows, terms, exclude, session) {
+  margins <- new_margins()
+  parametric <- parametric_design(object$pterms, rows, margins, object$contrasts)
+  raw <- spans(vapply(parametric$blocks, block_columns, 0, margins = margins))
+  labels <- c("(Intercept)", attr(object$pterms, "term.labels"))
+  parts <- lapply(seq_along(labels), function(i) {
+    own <- unique(c(1, i))
+    columns <- which(parametric$assign == i - 1)
+    map <- parametric$map[unlist(raw[own]), columns, drop = FALSE]
+    list(label = labels[i], blocks = parametric$blocks[own], columns = columns, map = map)
+  })
+  labels <- c(labels, vapply(object$smooth, function(smooth) smooth$label, ""))
+  unknown <- setdiff(c(terms, exclude), labels)
+  if (length(unknown) > 0) warn("terms", "The model has no term %s.", quoted(unknown))
+  wanted <- labels %in% setdiff(terms %||% labels, exclude)
+
+  smooths <- lapply(object$smooth[wanted[-seq_along(parts)]], function(smooth) {
+    design <- smooth_design(smooth, rows, margins)
+    list(label = smooth$label, blocks = list(design$block), columns = smooth$first.para:smooth$last.para, map = design$map)
+  })
+  parts <- c(parts[wanted[seq_along(parts)]], smooths)
+  if (!is.null(terms)) parts <- parts[order(match(vapply(parts, function(part) part$label, ""), terms))]
+  ones <- list(blocks = parametric$blocks[1], columns = integer(), map = matrix(0, 1, 0))
+  whole <- join_parts(c(list(ones), parts), margins)
+  offsets <- variable_names(object$pterms)[attr(object$pterms, "offset")]
+  list(
+    parts = parts, ones = ones, whole = whole, margins = margins,
+    offset = Reduce(`+`, lapply(offsets, column_values, rows = rows)),
+    engine = open_engine(session, nrow(rows$frame), margins, list(family = "gaussian identity"), whole$blocks)
+  )
+}
+
+# Several parts as one, in which a block that they share appears once.
+join_parts <- function(parts, margins) {
+  blocks <- unique(unlist(lapply(parts, function(part) part$blocks), recursive = FALSE))
+  raw <- spans(vapply(blocks, block_columns, 0, margins = margins))
+  columns <- lapply(parts, function(part) part$columns)
+  at <- spans(lengths(columns))
+  map <- matrix(0, sum(lengths(raw)), sum(lengths(columns)))
+  for (i in seq_along(parts)) map[unlist(raw[match(parts[[i]]$blocks, blocks)]), at[[i]]] <- parts[[i]]$map
+  list(blocks = blocks, columns = unlist(columns), map = map)
+}
+
+predict_part <- function(engine, part, coefficients, covariance) {
+  own <- part$columns
+  form <- if (!is.null(covariance)) block_sandwich(list(part$map), covariance[own, own, drop = FALSE])
+  keep <- c(fit = 1L, se.fit = if (!is.null(form)) 2L)
+  run_pass(engine, "predict", part$blocks, part$map %*% coefficients[own], form, keep = keep)$outputs
+}
+
+predict_mean <- function(object, design, covariance, response) {
+  result <- predict_part(design$engine, design$whole, object$coefficients, covariance)
+  if (!is.null(design$offset)) result$fit <- result$fit + design$offset
+  if (response && design$engine$n > 0) {
+    if (!is.null(covariance)) result$se.fit <- result$se.fit * abs(object$family$mu.eta(result$fit))
+    result$fit <- object$family$linkinv(result$fit)
+  }
+  result
+}
+
+predict_terms <- function(object, design, covariance, with_mean, mean_type) {
+  parts <- Filter(function(part) part$label != "(Intercept)", design$parts)
+  smooths <- stats::setNames(object$smooth, vapply(object$smooth, function(smooth) smooth$label, ""))
+  means <- object$cmX * (!isTRUE(mean_type == 2) | seq_along(object$cmX) <= object$nsdf)
+  columns <- lapply(parts, function(part) {
+    result <- predict_part(design$engine, part, object$coefficients, covariance)
+    if (with_mean && !is.null(covariance) && isTRUE(attr(smooths[[part$label]], "nCons") > 0)) {
+      # The other columns are held at their means.
+      others <- design$ones
+      others$columns <- setdiff(seq_along(means), part$columns)
+      others$map <- rbind(means[others$columns])
+      joined <- join_parts(list(others, part), design$margins)
+      result$se.fit <- predict_part(design$engine, joined, object$coefficients, covariance)$se.fit
+    }
+    result
+  })
+  labels <- vapply(parts, function(part) part$label, "")
+  lapply(stats::setNames(nm = c("fit", if (!is.null(covariance)) "se.fit")), function(name) {
+    values <- as.double(unlist(lapply(columns, function(column) column[[name]])))
+    structure(values, dim = c(design$engine$n, length(parts)), dimnames = list(NULL, labels))
+  })
+}
+
+predict_matrix <- function(object, design) {
+  x <- matrix(0, design$engine$n, length(object$coefficients), dimnames = list(NULL, names(object$coefficients)))
+  for (part in design$parts) {
+    found <- run_pass(design$engine, "predict", part$blocks, part$map, keep = seq_along(part$columns))
+    for (j in seq_along(part$columns)) x[, part$columns[j]] <- found$outputs[[j]]
+  }
+  x
+}

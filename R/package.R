@@ -1,0 +1,21 @@
+#' @keywords internal
+#' @useDynLib fastgam, .registration = TRUE
+#' @importFrom mgcv smooth.construct Predict.matrix
+#' @importFrom stats gaussian predict
+"_PACKAGE"
+
+#' @importFrom mgcv s
+#' @export
+mgcv::s
+
+#' @importFrom mgcv te
+#' @export
+mgcv::te
+
+# Of a fitted object. Raise it, and migrate older fits, when a method needs more than they hold.
+format_version <- 1L
+
+# Stated in ?fastgam.
+limits <- list(columns = 10000, knots = 20000, margins = 8)
+
+`%||%` <- function(x, y) if (is.null(x)) y else x # nolint: object_name_linter.

@@ -1,0 +1,50 @@
+# The resources of one user-level call: its threads, progress bar and engines.
+
+# Runs `work(session)` and releases everything, however it ends. R's collector cannot see device
+# memory, so engines are not left to their finalizers.
+with_session <- function(device, threads, control, work) {
+  session <- new.env(parent = emptyenv())
+  session$device <- check_choice(device, "device", c("auto", "cpu", "cuda"))
+  session$threads <- resolve_threads(threads)
+  session$control <- control
+  session$stage <- "Building the bases"
+  if (session$device == "cuda") require_gpu()
+  # The p x p algebra is too small to gain from a threaded BLAS, whose idle threads would compete
+  # with ours and whose results depend on their number.
+  blas_threads <- .Call(ffi_blas_threads, 1L)
+  on.exit({
+    for (handle in session$handles) .Call(ffi_engine_close, handle)
+    if (!is.null(session$bar)) cli::cli_progress_done(id = session$bar)
+    if (blas_threads > 1) .Call(ffi_blas_threads, blas_threads)
+  })
+  work(session)
+}
+
+resolve_threads <- function(threads) {
+  if (!is.null(threads)) {
+    return(check_count(threads, "threads", 1024))
+  }
+  limited <- !tolower(Sys.getenv("_R_CHECK_LIMIT_CORES_")) %in% c("", "false")
+  min(.Call(ffi_cpu_info)$threads, if (limited) 2)
+}
+
+# The engine calls this between chunks of rows. Short fits never touch cli.
+progress_callback <- function(session) {
+  if (!session$control$progress) {
+    return(NULL)
+  }
+  started <- proc.time()[["elapsed"]]
+  due <- getOption("cli.progress_show_after", 2)
+  function() {
+    elapsed <- proc.time()[["elapsed"]] - started
+    if (elapsed < due) {
+      return()
+    }
+    due <<- elapsed + 0.2
+    session$bar <- session$bar %||% cli::cli_progress_bar(
+      format = "{cli::pb_spin} {cli::pb_status}", current = FALSE, .auto_close = FALSE
+    )
+    status <- sprintf("%s (%.0f s)", session$stage, elapsed)
+    cli::cli_progress_update(id = session$bar, status = status, force = TRUE)
+  }
+}

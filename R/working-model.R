@@ -1,0 +1,106 @@
+# The model in the basis that the engine fits in: penalties are diagonal, parametric columns are
+# orthonormal, and aliased columns are gone. With X the raw blocks, gam()'s model matrix is
+# X maps, its coefficients are `forward` times the working ones, and `inverse` undoes `forward`.
+# All three are block-diagonal, the parametric terms first.
+
+# Rows are plentiful beyond about 100 per column, and then a subsample finds starting values.
+subsample_stride <- function(n, columns) {
+  stride <- floor(n / max(2e4, 100 * columns, n / 32))
+  if (stride < 3) 1 else stride
+}
+
+# `design` has blocks, maps, smooths and sp. Returns what fit_working_model() needs.
+working_model <- function(design, engine, family, scale, gamma) {
+  bases <- Map(function(smooth, map) diagonalise(smooth$S, smooth$rank, ncol(map), smooth$label),
+               design$smooths, design$maps[-1])
+  stride <- subsample_stride(engine$n, sum(vapply(design$maps, ncol, 0)))
+  start <- run_pass(engine, "start", design$blocks, gram = TRUE, stride = stride)
+  reduced <- identify_columns(start$gram, design$maps, bases)
+  inflation <- stride
+  if (stride > 1 && reduced$aliased > 0) {
+    # The subsample may merely lack some rare level.
+    start <- run_pass(engine, "start", design$blocks, gram = TRUE)
+    reduced <- identify_columns(start$gram, design$maps, bases)
+    inflation <- 1
+  }
+
+  part <- function(name) lapply(reduced$bases, function(basis) basis[[name]])
+  penalties <- as_dense(part("diagonals"))
+  model <- list(
+    blocks = design$blocks, maps = Map(`%*%`, design$maps, part("forward")),
+    forward = part("forward"), inverse = part("inverse"), log_jacobian = reduced$log_jacobian,
+    penalties = penalties, null_dimension = sum(rowSums(penalties) == 0) + reduced$aliased,
+    scale = scale, gamma = gamma, stride = stride,
+    constant_weights = kernel_name(family) == "gaussian identity",
+    canonical = family$link == family_traits[[family$family]]$canonical
+  )
+  if (nrow(penalties) == 0) abort("formula", "The model has no coefficient that the data can determine.")
+  c(model, starting_values(model, design, inflation * start$gram, inflation * start$scores))
+}
+
+# Only unpenalised columns can be aliased. They are kept in gam()'s order of preference: the
+# intercept, the smooths' null spaces, then the other parametric columns from left to right.
+identify_columns <- function(gram, maps, bases) {
+  is_null <- lapply(bases, function(basis) rowSums(basis$diagonals) == 0)
+  null_maps <- Map(function(map, basis, null) map %*% basis$forward[, null, drop = FALSE], maps[-1], bases, is_null)
+  # The raw parametric columns are centred, and so safe to square; gam()'s are not.
+  raw <- diag(nrow(maps[[1]]))
+  root <- gram_root(block_sandwich(transposed(c(list(raw), null_maps)), gram), 1e-11)
+  columns <- t(block_times(list(t(maps[[1]]), diag(ncol(root) - nrow(raw))), t(root)))
+  parametric <- seq_len(ncol(maps[[1]]))
+  preference <- order(seq_len(ncol(columns)) %in% parametric[colnames(maps[[1]]) != "(Intercept)"])
+  decomposition <- qr(columns[, preference, drop = FALSE], tol = 1e-10)
+  kept <- seq_len(ncol(columns)) %in% preference[decomposition$pivot[seq_len(decomposition$rank)]]
+
+  own <- spans(c(length(parametric), vapply(is_null, sum, 0)))
+  bases <- Map(function(basis, null, at) {
+    keep <- replace(!null, null, kept[at])
+    list(
+      forward = basis$forward[, keep, drop = FALSE], inverse = basis$inverse[keep, , drop = FALSE],
+      diagonals = basis$diagonals[keep, , drop = FALSE]
+    )
+  }, bases, is_null, own[-1])
+  first <- orthonormalise(columns[, parametric, drop = FALSE] / sqrt(gram[1]), kept[parametric])
+  list(bases = c(list(first), bases), aliased = sum(!kept), log_jacobian = first$log_jacobian)
+}
+
+orthonormalise <- function(columns, kept) {
+  forward <- matrix(0, length(kept), sum(kept))
+  inverse <- t(forward)
+  triangle <- diag(0)
+  if (any(kept)) {
+    triangle <- qr.R(qr(columns[, kept, drop = FALSE], tol = 0))
+    forward[kept, ] <- backsolve(triangle, diag(sum(kept)))
+    inverse[, kept] <- triangle
+  }
+  list(
+    forward = forward, inverse = inverse, diagonals = matrix(0, sum(kept), 0),
+    log_jacobian = sum(log(abs(diag(triangle))))
+  )
+}
+
+# One penalised least squares step from the family's first guess at each row's mean.
+starting_values <- function(model, design, raw_gram, raw_score) {
+  information <- unlist(Map(function(map, at) colSums(map * (raw_gram[at, at, drop = FALSE] %*% map)),
+                            design$maps, row_spans(design$maps)))
+  guess <- initial_sp(design$smooths, information)
+  free <- design$sp < 0
+  # A penalty of exactly zero would change the null space, so zero stands for negligible.
+  sp <- ifelse(free, guess, ifelse(design$sp == 0, 1e-16 * guess, design$sp))
+  gram <- block_sandwich(transposed(model$maps), raw_gram)
+  diag(gram) <- diag(gram) * (1 + 1e-10) + drop(model$penalties %*% pmax(sp, 1e-3 * guess))
+  root <- explaining("numerical", "The model's columns are too nearly collinear", chol(gram))
+  score <- block_times(transposed(model$maps), raw_score)
+  list(
+    beta = drop(backsolve(root, backsolve(root, score, transpose = TRUE))),
+    rho = log(guess[free]), fixed = as.double(sp), owner = as.integer(cumsum(free) * free - 1)
+  )
+}
+
+fit_working_model <- function(model, engine, control) {
+  fit <- .Call(ffi_fit, engine$handle, model, c(control, stride = model$stride))
+  fit$sp <- model$fixed
+  fit$sp[model$owner >= 0] <- exp(fit$rho[model$owner[model$owner >= 0] + 1])
+  fit$criterion <- fit$criterion + model$log_jacobian
+  fit
+}

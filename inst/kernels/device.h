@@ -1,0 +1,33 @@
+/* What the CUDA back end passes to its kernels. All pointers are to device memory. */
+#ifndef FG_DEVICE_H
+#define FG_DEVICE_H
+
+#include "types.h"
+
+enum { FG_BLOCK_THREADS = 256, FG_RADIAL_COLUMNS = 32 };
+
+/* The rows of a tile: positions [first, first + count) of the subsample with this stride. A tile
+   is column-major, with columns `ld` apart. */
+typedef struct {
+  int64_t first, count, stride, ld;
+} fg_span;
+
+/* A radial margin's values are column-major too: for every row if `kept`, or else for one tile. */
+typedef struct {
+  fg_margin basis;
+  double *values;
+  int64_t ld;
+  int kept;
+} fg_device_margin;
+
+/* As in fg_data, a NULL column has its default value. */
+typedef struct {
+  const double *y, *prior, *trials, *offset;
+} fg_response;
+
+typedef struct {
+  const double *maps[FG_MAX_MARGINS];
+  int sizes[FG_MAX_MARGINS];
+} fg_maps;
+
+#endif

@@ -1,0 +1,153 @@
+#include "columns.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/threads.h"
+
+enum { PARTS = 64, BUCKETS = 1024, FEW = 32, MAX_DEPTH = 12, ROWS_PER_THREAD = 16384 };
+
+static int64_t part_start(int64_t n, int part) {
+  return n / PARTS * part + (part == PARTS ? n % PARTS : 0);
+}
+
+static fg_summary merge(fg_summary a, fg_summary b) {
+  return (fg_summary){b.low < a.low ? b.low : a.low, b.high > a.high ? b.high : a.high,
+                      a.sum + b.sum, a.missing + b.missing};
+}
+
+static fg_summary summarise(const double *x, int64_t n) {
+  fg_summary all = {INFINITY, -INFINITY, 0, 0};
+  for (int64_t i = 0; i < n; i++) {
+    const int missing = isnan(x[i]) != 0;
+    all = merge(all, (fg_summary){x[i], x[i], missing ? 0 : x[i], missing});
+  }
+  return all;
+}
+
+fg_summary fg_summarise(const double *x, int64_t n, int threads) {
+  fg_summary parts[PARTS];
+  FG_PARALLEL_FOR(fg_threads_for(threads, n / ROWS_PER_THREAD), schedule(static))
+  for (int part = 0; part < PARTS; part++) {
+    parts[part] = summarise(x + part_start(n, part), part_start(n, part + 1) - part_start(n, part));
+  }
+  for (int part = 1; part < PARTS; part++) parts[0] = merge(parts[0], parts[part]);
+  return parts[0];
+}
+
+/* Equal slices of a range. Halving first keeps its width finite. */
+typedef struct {
+  double half_low, scale;
+} slicer;
+
+static slicer slice_range(double low, double high, int count) {
+  const double scale = (count - 0.5) / (high / 2 - low / 2);
+  return (slicer){low / 2, isfinite(scale) ? scale : 0};
+}
+
+static inline int slice_of(slicer by, double x) { return (int)((x / 2 - by.half_low) * by.scale); }
+
+static void insertion_sort(double *x, int64_t n) {
+  for (int64_t i = 1; i < n; i++) {
+    const double value = x[i];
+    int64_t j = i;
+    for (; j > 0 && x[j - 1] > value; j--) x[j] = x[j - 1];
+    x[j] = value;
+  }
+}
+
+static int compare(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Deals the values into slices of their own range, so that skewed data costs only more depth.
+   Slices of a few values are left to one insertion sort, which then has little to move. */
+static void sort_bucket(double *x, double *scratch, int64_t n,
+                        int depth) { /* NOLINT(misc-no-recursion) */
+  enum { MAX_SLICES = 4096 };
+  double low = x[0];
+  double high = x[0];
+  for (int64_t i = 1; i < n; i++) {
+    low = x[i] < low ? x[i] : low;
+    high = x[i] > high ? x[i] : high;
+  }
+  if (low == high) return;
+  if (depth == MAX_DEPTH) {
+    qsort(x, n, sizeof *x, compare);
+    return;
+  }
+  const int count = 2 * n < MAX_SLICES ? (int)(2 * n) : MAX_SLICES;
+  const slicer by = slice_range(low, high, count);
+  int64_t ends[MAX_SLICES + 1];
+  int64_t fullest = 0;
+  memset(ends, 0, sizeof *ends * (count + 1));
+  for (int64_t i = 0; i < n; i++) ends[slice_of(by, x[i]) + 1]++;
+  for (int s = 1; s <= count; s++) {
+    fullest = ends[s] > fullest ? ends[s] : fullest;
+    ends[s] += ends[s - 1];
+  }
+  for (int64_t i = 0; i < n; i++) scratch[ends[slice_of(by, x[i])]++] = x[i];
+  memcpy(x, scratch, sizeof *x * n);
+  for (int s = 0; fullest > FEW && s < count; s++) {
+    const int64_t start = s ? ends[s - 1] : 0;
+    if (ends[s] - start > FEW) sort_bucket(x + start, scratch, ends[s] - start, depth + 1);
+  }
+  insertion_sort(x, n);
+}
+
+fg_status fg_sort(const double *x, int64_t n, fg_summary summary, int threads, fg_arena *arena,
+                  double *sorted) {
+  threads = fg_threads_for(threads, n / ROWS_PER_THREAD);
+  const int buckets = n / 256 < BUCKETS ? (int)(n / 256) + 1 : BUCKETS;
+  const slicer by = slice_range(summary.low, summary.high, buckets);
+  int64_t *next = fg_take(arena, (size_t)threads * BUCKETS, sizeof(int64_t));
+  FG_TRY(fg_arena_status(arena));
+
+  FG_PARALLEL_FOR(threads, schedule(static))
+  for (int64_t t = 0; t < threads; t++) {
+    const int64_t end = n * (t + 1) / threads;
+    for (int64_t i = n * t / threads; i < end; i++) next[t * BUCKETS + slice_of(by, x[i])]++;
+  }
+  int64_t starts[BUCKETS + 1] = {0};
+  int64_t fullest = 0;
+  for (int b = 0; b < buckets; b++) {
+    starts[b + 1] = starts[b];
+    for (int64_t t = 0; t < threads; t++) {
+      const int64_t count = next[t * BUCKETS + b];
+      next[t * BUCKETS + b] = starts[b + 1];
+      starts[b + 1] += count;
+    }
+    fullest = starts[b + 1] - starts[b] > fullest ? starts[b + 1] - starts[b] : fullest;
+  }
+  FG_PARALLEL_FOR(threads, schedule(static))
+  for (int64_t t = 0; t < threads; t++) {
+    const int64_t end = n * (t + 1) / threads;
+    for (int64_t i = n * t / threads; i < end; i++)
+      sorted[next[t * BUCKETS + slice_of(by, x[i])]++] = x[i];
+  }
+
+  /* Each thread has room for the fullest bucket, unless sharing out n values takes less. */
+  const int own_room = fullest * threads < n;
+  double *scratch = fg_doubles(arena, own_room ? fullest * threads : n);
+  FG_TRY(fg_arena_status(arena));
+  FG_PARALLEL_FOR(threads, schedule(dynamic, 4))
+  for (int b = 0; b < buckets; b++) {
+    double *room = scratch + (own_room ? fullest * fg_thread_index() : starts[b]);
+    if (starts[b + 1] > starts[b])
+      sort_bucket(sorted + starts[b], room, starts[b + 1] - starts[b], 0);
+  }
+  return FG_OK;
+}
+
+int64_t fg_distinct(double *sorted, int64_t n, double shift) {
+  int64_t count = 0;
+  double previous = NAN;
+  for (int64_t i = 0; i < n; i++) {
+    const double value = sorted[i] - shift;
+    sorted[count] = value;
+    count += value != previous;
+    previous = value;
+  }
+  return count;
+}

@@ -1,0 +1,30 @@
+/* What set-up needs to know about whole columns, faster than R finds it. */
+#ifndef FG_COLUMNS_H
+#define FG_COLUMNS_H
+
+#include <stdint.h>
+
+#include "core/arena.h"
+
+/* Over the values that are not NaN; `low` exceeds `high` if there are none. */
+typedef struct {
+  double low, high, sum;
+  int64_t missing;
+} fg_summary;
+
+fg_summary fg_summarise(const double *x, int64_t n, int threads);
+
+/* Sorts finite values, whose summary is given, into `sorted`. */
+fg_status fg_sort(const double *x, int64_t n, fg_summary summary, int threads, fg_arena *arena,
+                  double *sorted);
+
+/* Subtracts `shift` from sorted values and drops repeats, in place. Returns how many are left. */
+int64_t fg_distinct(double *sorted, int64_t n, double shift);
+
+/* mgcv orders the points of a thin-plate spline in two or more dimensions by their coordinates
+   as text, and its knots are a sample from that order. Writes one row number for each distinct
+   point, in that order, and their count. `scipen` is R's option. */
+fg_status fg_text_order(const double *const *x, const double *shift, int dimension, int64_t n,
+                        int scipen, int threads, fg_arena *arena, int64_t *rows, int64_t *count);
+
+#endif

@@ -1,0 +1,31 @@
+/* Host memory that is freed all at once, so that no error path has its own clean-up. */
+#ifndef FG_ARENA_H
+#define FG_ARENA_H
+
+#include <stddef.h>
+
+#include "status.h"
+
+/* Starts as {0}. After a failed request `failed` stays set: check once after a group. */
+typedef struct {
+  struct fg_allocation *last;
+  int failed;
+} fg_arena;
+
+/* Zeroed and aligned to 64 bytes, or NULL. */
+void *fg_take(fg_arena *arena, size_t count, size_t size);
+
+static inline double *fg_doubles(fg_arena *arena, size_t count) {
+  return fg_take(arena, count, sizeof(double));
+}
+
+static inline fg_status fg_arena_status(const fg_arena *arena) {
+  return arena->failed ? FG_NO_MEMORY : FG_OK;
+}
+
+void fg_arena_free(fg_arena *arena);
+
+/* Asks for huge pages under memory not yet touched: first writes then cost several times less. */
+void fg_advise_huge_pages(void *memory, size_t bytes);
+
+#endif

@@ -1,0 +1,78 @@
+/* The boundary between the fitting algorithm and whatever holds the rows. */
+#ifndef FG_ENGINE_H
+#define FG_ENGINE_H
+
+#include "status.h"
+#include "types.h"
+
+/* The rows, in host memory that outlives the engine. */
+typedef struct {
+  int64_t n;
+  int n_margins;
+  const fg_margin *margins;
+  fg_family family;
+  const double *y;      /* NULL: 0 */
+  const double *prior;  /* NULL: 1 */
+  const double *trials; /* NULL: the prior weights */
+  const double *offset; /* NULL: 0 */
+} fg_data;
+
+/* A raw model matrix X: blocks side by side. */
+typedef struct {
+  int n_blocks;
+  const fg_block *blocks;
+  int columns;
+} fg_design;
+
+/* One sweep over the rows. Apart from `outputs` the results are sums, so passes over disjoint
+   rows add. Matrices are column-major, in host memory, with design->columns rows.
+
+   Each coefficient vector gives every row one linear predictor, and the mode decides what they
+   mean: separate fits, a point and a direction, or the several predictors of one model. */
+typedef struct {
+  fg_mode mode;
+  const fg_design *design;
+  int64_t stride; /* 1 for all rows, or see fg_sample_row() */
+  double parameters[FG_MAX_PARAMETERS];
+  int n_coef;
+  const double *coef;
+  const double *form; /* the symmetric A of the leverages x'Ax, or NULL */
+
+  int n_sums, n_scores, n_grams, n_outputs; /* set by fg_pass_shape() */
+  double *sums;
+  double *scores;
+  double *grams;          /* symmetric, stored whole */
+  double *const *outputs; /* each one value per row, or NULL if unwanted */
+} fg_pass;
+
+typedef struct fg_engine fg_engine;
+
+typedef struct {
+  /* Prepares engine->data for passes, keeping whatever it needs in engine->state. */
+  fg_status (*attach)(fg_engine *engine, fg_context *context);
+  /* Overwrites the pass's results. Equal inputs give equal bits, at any thread count. */
+  fg_status (*run)(fg_engine *engine, fg_context *context, const fg_pass *pass);
+  /* The infinity norm of a block, after its margin m is multiplied by the matrix whose
+     transpose is maps[m], of sizes[m] rows. mgcv scales penalties by it. */
+  fg_status (*extent)(fg_engine *engine, fg_context *context, const fg_block *block,
+                      const double *const *maps, const int *sizes, double *norm);
+  /* Safe after a failed attach, and when repeated. */
+  void (*release)(fg_engine *engine);
+} fg_backend;
+
+struct fg_engine {
+  const fg_backend *backend;
+  fg_data data;
+  int threads;
+  double cache_bytes;  /* what may be spent on keeping costly margins between passes */
+  const void *options; /* the back end's own, which outlive the engine */
+  void *state;
+};
+
+/* Sets the counts of results from the mode and n_coef. */
+void fg_pass_shape(fg_pass *pass, int want_grams);
+
+/* Gives a block its place at the right of a design. */
+void fg_design_append(fg_design *design, fg_block *block, const fg_margin *margins);
+
+#endif

@@ -1,0 +1,31 @@
+/* Fits a model by REML, in as few passes as it can. docs/methods.md has the algorithm. */
+#ifndef FG_FIT_H
+#define FG_FIT_H
+
+#include "model.h"
+
+typedef struct {
+  int64_t stride;   /* of the subsample that gives starting values; 1 for none */
+  double tolerance; /* on the root mean square change in eta, in standard deviations of y */
+  int max_iterations;
+} fg_control;
+
+/* The caller owns the arrays. `size` is n_rho, plus one if the scale is estimated. */
+typedef struct {
+  double *beta;     /* p; holds the starting values on entry */
+  double *rho;      /* n_rho; likewise */
+  double *gram;     /* p by p, with Fisher weights */
+  double *jacobian; /* dbeta/drho, p by n_rho */
+  double *gradient; /* size */
+  double *hessian;  /* size by size */
+  double criterion;
+  double log_scale;
+  int iterations;
+  int passes;
+  int converged;
+} fg_fit;
+
+fg_status fg_fit_model(fg_engine *engine, fg_context *context, const fg_model *model,
+                       const fg_control *control, fg_fit *fit);
+
+#endif

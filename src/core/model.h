@@ -1,0 +1,42 @@
+/* A penalised regression in its working basis, where every penalty is diagonal. */
+#ifndef FG_MODEL_H
+#define FG_MODEL_H
+
+#include "engine.h"
+
+/* A diagonal block of T, where X T is the working model matrix. */
+typedef struct {
+  int raw_first, raw_count;
+  int first, count;
+  const double *matrix; /* raw_count by count */
+} fg_piece;
+
+typedef struct {
+  const fg_design *design;
+  int p;
+  int n_pieces;
+  const fg_piece *pieces;
+
+  /* S = diag(penalties lambda). lambda_j is exp(rho[owner[j]]), or fixed[j] if owner[j] < 0. */
+  int n_penalties;
+  int n_rho;
+  const double *penalties; /* p by n_penalties */
+  const int *owner;
+  const double *fixed;
+  int null_dimension; /* of S, counting columns that were dropped as aliased, as mgcv does */
+
+  double scale; /* 0 if it is to be estimated */
+  double gamma;
+  int constant_weights; /* X'WX does not depend on the coefficients */
+  int canonical;        /* observed and Fisher weights are equal */
+} fg_model;
+
+/* raw = T working, and working = T' raw, for `count` vectors. */
+void fg_to_raw(const fg_model *model, int count, const double *working, double *raw);
+void fg_from_raw(const fg_model *model, int count, const double *raw, double *working);
+
+/* raw = T working T', and working = T' raw T. `scratch` holds p by design->columns. */
+void fg_form_to_raw(const fg_model *model, const double *working, double *raw, double *scratch);
+void fg_gram_from_raw(const fg_model *model, const double *raw, double *working, double *scratch);
+
+#endif

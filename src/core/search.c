@@ -1,0 +1,110 @@
+#include "search.h"
+
+#include <string.h>
+
+#include "dense.h"
+
+static const double FLAT_GRADIENT = 1e-6;
+static const double LONGEST_STEP = 5;
+static const double BOX = 40;
+enum { MAX_STEPS = 200, MAX_HALVINGS = 20 };
+
+void fg_search_init(fg_search *search, int n_rho, const double *centre, fg_arena *arena) {
+  const size_t m = n_rho;
+  *search = (fg_search){.centre = centre,
+                        .direction = fg_doubles(arena, m),
+                        .origin = fg_doubles(arena, m),
+                        .trial = fg_doubles(arena, m),
+                        .active = fg_take(arena, m, sizeof(int)),
+                        .matrix = fg_doubles(arena, m * m),
+                        .values = fg_doubles(arena, m)};
+}
+
+/* The Hessian in rho once the scale is profiled out. */
+static double curvature(const fg_criterion *c, int j, int k) {
+  const int m = c->model->n_rho;
+  const double *h = c->hessian;
+  const double direct = h[j + k * c->size];
+  if (c->size == m) return direct;
+  return direct - h[j + m * c->size] * h[k + m * c->size] / h[m + m * c->size];
+}
+
+/* V levels off like c exp(-rho_j) as a term becomes a straight line, so a small gradient does
+   not make a minimum: with c < 0 the curvature is negative and there is a way back down. */
+static int is_active(const fg_search *search, const fg_criterion *c, int j) {
+  const double g = c->gradient[j];
+  const double outward = (c->rho[j] - search->centre[j]) * (g < 0 ? 1 : -1);
+  if (outward >= BOX) return 0;
+  return fabs(g) > FLAT_GRADIENT || (g > 1e-10 && curvature(c, j, j) < -g / 2);
+}
+
+/* On the slope c exp(-rho_j), c > 0, Newton's step is 1 however far there is to go. */
+static double hasten(const fg_criterion *c, int j, double step) {
+  const double g = -c->gradient[j];
+  const int on_slope = g > 0 && g < 0.02 && step > 0.5 && fabs(curvature(c, j, j) - g) < 0.05 * g;
+  return on_slope ? fmax(step, fmin(LONGEST_STEP, log(2 * g / FLAT_GRADIENT))) : step;
+}
+
+fg_status fg_search_direction(fg_search *search, const fg_criterion *c, double *gain) {
+  const int m = c->model->n_rho;
+  int *active = search->active;
+  int n = 0;
+  for (int j = 0; j < m; j++) {
+    search->direction[j] = 0;
+    if (is_active(search, c, j)) active[n++] = j;
+  }
+  *gain = 0;
+  if (n == 0) return FG_OK;
+
+  for (int a = 0; a < n; a++) {
+    for (int b = 0; b < n; b++) search->matrix[a + b * n] = curvature(c, active[a], active[b]);
+  }
+  FG_TRY(fg_eigen(n, search->matrix, search->values));
+  /* Taking each eigenvalue's size makes the step go downhill where V is not convex. */
+  const double least = 1e-12 * fmax(1, fmax(-search->values[0], search->values[n - 1]));
+  for (int b = 0; b < n; b++) {
+    const double *vector = search->matrix + (size_t)b * n;
+    double slope = 0;
+    for (int a = 0; a < n; a++) slope += vector[a] * c->gradient[active[a]];
+    const double length = slope / fmax(fabs(search->values[b]), least);
+    for (int a = 0; a < n; a++) search->direction[active[a]] -= length * vector[a];
+  }
+
+  double longest = LONGEST_STEP;
+  for (int j = 0; j < m; j++) longest = fmax(longest, fabs(search->direction[j]));
+  for (int j = 0; j < m; j++) {
+    search->direction[j] = hasten(c, j, search->direction[j] * LONGEST_STEP / longest);
+  }
+  *gain = -fg_dot(m, c->gradient, search->direction);
+  return FG_OK;
+}
+
+/* Returns 0, with the criterion back where it was, if no part of the step lowers it. */
+static int descend(fg_search *search, fg_criterion *c, double gain) {
+  const int m = c->model->n_rho;
+  const double before = c->value;
+  const double noise = 1e-11 + 1e-14 * fabs(before);
+  memcpy(search->origin, c->rho, sizeof(double) * m);
+  double length = 1;
+  for (int i = 0; i < MAX_HALVINGS && (i == 0 || length * gain > noise); i++) {
+    for (int j = 0; j < m; j++)
+      search->trial[j] = search->origin[j] + length * search->direction[j];
+    if (fg_criterion_value(c, search->trial) && c->value < before - 0.1 * length * gain + noise) {
+      return 1;
+    }
+    length /= 2;
+  }
+  fg_criterion_value(c, search->origin);
+  return 0;
+}
+
+fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *context) {
+  for (int i = 0; i < MAX_STEPS; i++) {
+    double gain = 0;
+    FG_TRY(fg_poll(context));
+    fg_criterion_derivatives(c);
+    FG_TRY(fg_search_direction(search, c, &gain));
+    if (!(gain > 0) || !descend(search, c, gain)) break;
+  }
+  return FG_OK;
+}

@@ -1,0 +1,208 @@
+#include "backend.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "sweep.h"
+
+typedef struct {
+  fg_arena arena;
+  const fg_kernels *kernels;
+  fg_cpu_margin *margins;
+} cpu_state;
+
+/* Copies `count` rows of `width` into rows of `pitch`, with a vector to spare at the end. */
+static double *padded_copy(fg_arena *arena, const double *from, size_t count, size_t width,
+                           size_t pitch) {
+  double *to = fg_doubles(arena, count * pitch + FG_WIDEST);
+  for (size_t i = 0; to && i < count; i++) {
+    memcpy(to + i * pitch, from + i * width, sizeof(double) * width);
+  }
+  return to;
+}
+
+static double row_cost(const fg_layout *layout, int products) {
+  const double dense = layout->dense_padded;
+  const double runs = layout->n_runs;
+  const double quadratic = dense * dense / 24 + runs * (dense / 2 + 3 * runs);
+  return 30 + 2 * dense + 10 * runs + products * quadratic + 4.0 * layout->radial_width;
+}
+
+/* A sweep over one block that makes no use of the response. */
+static fg_status sweep_block(const fg_engine *engine, fg_context *context, fg_arena *arena,
+                             fg_block block, fg_layout *layout, fg_sweep sweep, double *totals) {
+  const cpu_state *state = engine->state;
+  const fg_pass shape = {.stride = 1};
+  fg_design design = {.blocks = &block};
+  fg_design_append(&design, &block, engine->data.margins);
+  FG_TRY(fg_layout_init(layout, &design, state->margins, arena));
+  sweep.layout = layout;
+  sweep.pass = &shape;
+  sweep.n = engine->data.n;
+  sweep.threads = engine->threads;
+  sweep.row_cost = row_cost(layout, 0);
+  return fg_sweep_rows(&sweep, context, arena, totals);
+}
+
+typedef struct {
+  const fg_kernels *kernels;
+  const fg_cpu_margin *margin;
+  void *kept;
+} keep_task;
+
+static void keep_tile(const void *task, fg_tile *tile, int64_t first, double *totals) {
+  const keep_task *keep = task;
+  (void)first;
+  (void)totals;
+  keep->kernels->keep(keep->margin, tile, keep->kept);
+}
+
+/* Locates a spline's rows once, and evaluates a radial margin once if `budget` allows. */
+static fg_status keep_margin(fg_engine *engine, fg_context *context, int index, double *budget) {
+  cpu_state *state = engine->state;
+  fg_cpu_margin *margin = &state->margins[index];
+  const int spline = margin->basis.kind == FG_SPLINE;
+  const size_t row_bytes = spline ? sizeof(uint16_t) : sizeof(double) * margin->padded;
+  if (!spline) {
+    const double bytes = (double)row_bytes * (double)engine->data.n;
+    if (bytes > *budget) return FG_OK;
+    *budget -= bytes;
+  }
+  const keep_task task = {state->kernels, margin,
+                          fg_take(&state->arena, engine->data.n, row_bytes)};
+  FG_TRY(fg_arena_status(&state->arena));
+
+  fg_arena arena = {0};
+  fg_layout layout;
+  const fg_status status = sweep_block(engine, context, &arena, (fg_block){1, {index}, 0, 0},
+                                       &layout, (fg_sweep){.work = keep_tile, .task = &task}, NULL);
+  fg_arena_free(&arena);
+  if (spline) margin->cells = task.kept;
+  if (!spline) margin->values = task.kept;
+  return status;
+}
+
+static fg_status attach(fg_engine *engine, fg_context *context) {
+  cpu_state *state = engine->state = calloc(1, sizeof *state);
+  if (!state) return FG_NO_MEMORY;
+  fg_arena *arena = &state->arena;
+  state->kernels = engine->options;
+  state->margins = fg_take(arena, engine->data.n_margins, sizeof(fg_cpu_margin));
+  FG_TRY(fg_arena_status(arena));
+
+  double budget = engine->cache_bytes;
+  for (int m = 0; m < engine->data.n_margins; m++) {
+    fg_cpu_margin *margin = &state->margins[m];
+    fg_margin *basis = &margin->basis;
+    *basis = engine->data.margins[m];
+    margin->padded = fg_round_up(basis->width, 4);
+    if (basis->kind != FG_SPLINE && basis->kind != FG_RADIAL) continue;
+
+    const size_t n_knots = (size_t)basis->n_knots * basis->n_inputs;
+    margin->pitch = fg_round_up(basis->width, basis->kind == FG_SPLINE ? 4 : FG_WIDEST);
+    basis->knots = padded_copy(arena, basis->knots, 1, n_knots, n_knots);
+    basis->coef = padded_copy(arena, basis->coef, fg_coef_rows(basis), basis->width, margin->pitch);
+    FG_TRY(fg_arena_status(arena));
+    FG_TRY(keep_margin(engine, context, m, &budget));
+  }
+  return FG_OK;
+}
+
+typedef struct {
+  const fg_kernels *kernels;
+  fg_job job;
+} pass_task;
+
+static void pass_tile(const void *task, fg_tile *tile, int64_t first, double *totals) {
+  const pass_task *pass = task;
+  pass->kernels->run(&pass->job, tile, first, totals);
+}
+
+static void fold_results(const fg_layout *layout, const double *totals, const fg_pass *pass) {
+  const size_t q = pass->design->columns;
+  for (int k = 0; k < pass->n_grams; k++, totals += layout->matrix_size) {
+    memset(pass->grams + k * q * q, 0, sizeof(double) * q * q);
+    fg_fold_matrix(layout, totals, pass->grams + k * q * q);
+  }
+  for (int k = 0; k < pass->n_scores; k++, totals += layout->vector_size) {
+    for (size_t j = 0; j < q; j++) pass->scores[j + k * q] = 0;
+    fg_fold_vector(layout, totals, pass->scores + k * q);
+  }
+  for (int k = 0; k < pass->n_sums; k++) pass->sums[k] = totals[k];
+}
+
+static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
+                        const fg_pass *pass) {
+  const cpu_state *state = engine->state;
+  const size_t q = pass->design->columns;
+  fg_layout layout;
+  FG_TRY(fg_layout_init(&layout, pass->design, state->margins, arena));
+  const size_t n_totals =
+      pass->n_grams * layout.matrix_size + pass->n_scores * layout.vector_size + pass->n_sums;
+  double *coef = fg_doubles(arena, pass->n_coef * layout.vector_size);
+  double *form = pass->form ? fg_doubles(arena, layout.matrix_size) : NULL;
+  double *totals = fg_doubles(arena, n_totals);
+  FG_TRY(fg_arena_status(arena));
+  for (int k = 0; k < pass->n_coef; k++) {
+    fg_spread_vector(&layout, pass->coef + k * q, coef + k * layout.vector_size);
+  }
+  if (form) fg_spread_matrix(&layout, pass->form, form);
+
+  const pass_task task = {state->kernels, {&engine->data, pass, &layout, coef, form}};
+  const fg_sweep sweep = {.layout = &layout,
+                          .pass = pass,
+                          .n = engine->data.n,
+                          .threads = engine->threads,
+                          .row_cost = row_cost(&layout, pass->n_grams + (form != NULL)),
+                          .work = pass_tile,
+                          .task = &task,
+                          .n_totals = n_totals};
+  FG_TRY(fg_sweep_rows(&sweep, context, arena, totals));
+  fold_results(&layout, totals, pass);
+  return FG_OK;
+}
+
+static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+  fg_arena arena = {0};
+  const fg_status status = run_in(&arena, engine, context, pass);
+  fg_arena_free(&arena);
+  return status;
+}
+
+typedef struct {
+  const fg_kernels *kernels;
+  fg_layout layout;
+  const double *maps[FG_MAX_MARGINS];
+  const int *sizes;
+} extent_task;
+
+static void extent_tile(const void *task, fg_tile *tile, int64_t first, double *largest) {
+  const extent_task *own = task;
+  (void)first;
+  *largest = fmax(*largest, own->kernels->extent(&own->layout, tile, own->maps, own->sizes));
+}
+
+static fg_status extent(fg_engine *engine, fg_context *context, const fg_block *block,
+                        const double *const *maps, const int *sizes, double *norm) {
+  const cpu_state *state = engine->state;
+  fg_arena arena = {0};
+  extent_task task = {.kernels = state->kernels, .sizes = sizes};
+  for (int m = 0; m < block->n_margins; m++) {
+    task.maps[m] = padded_copy(&arena, maps[m], engine->data.margins[block->margins[m]].columns,
+                               sizes[m], fg_round_up(sizes[m], FG_WIDEST));
+  }
+  const fg_sweep sweep = {.work = extent_tile, .task = &task, .n_totals = 1, .take_largest = 1};
+  *norm = 0;
+  const fg_status status = sweep_block(engine, context, &arena, *block, &task.layout, sweep, norm);
+  fg_arena_free(&arena);
+  return status;
+}
+
+static void release(fg_engine *engine) {
+  cpu_state *state = engine->state;
+  if (state) fg_arena_free(&state->arena);
+  free(state);
+  engine->state = NULL;
+}
+
+const fg_backend fg_cpu_backend = {attach, run, extent, release};

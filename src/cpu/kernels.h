@@ -1,0 +1,54 @@
+/* The CPU's inner loops. They are written once (tile_*.h) and compiled for each instruction set
+   (kernels_*.c). None allocates, and all may run in parallel on separate tiles. */
+#ifndef FG_KERNELS_H
+#define FG_KERNELS_H
+
+#include "layout.h"
+
+/* One thread's rows. Arrays hold FG_TILE rows, of which the first `count` are in use; the rest
+   are stale but finite. */
+typedef struct {
+  int count;
+  int64_t row[FG_TILE];
+  double *dense;   /* [row][ld] */
+  double *product; /* the same shape: weighted rows, or rows times a form */
+  int *columns;    /* [run][row] */
+  double *values;  /* [run][row][4] */
+  double *quads;   /* [row][4] */
+  double *margins; /* a block's margins, each [row][padded] */
+  int *firsts;     /* [margin][row] */
+  double *radial;  /* [FG_WIDEST][centre] */
+  double *inputs;  /* y, prior, trials, offset, leverage, then the linear predictors */
+  fg_rows rows;
+} fg_tile;
+
+/* A pass with its coefficients and form laid out. */
+typedef struct {
+  const fg_data *data;
+  const fg_pass *pass;
+  const fg_layout *layout;
+  const double *coef;
+  const double *form;
+} fg_job;
+
+typedef struct {
+  const char *name;
+  /* Adds a tile to `totals` (matrices, vectors, then plain sums) and writes its outputs from
+     position `first`. */
+  void (*run)(const fg_job *job, fg_tile *tile, int64_t first, double *totals);
+  /* Fills the tile's rows of margin->cells or margin->values. */
+  void (*keep)(const fg_cpu_margin *margin, fg_tile *tile, void *kept);
+  /* fg_backend's extent, over a tile. The maps' rows are padded to FG_WIDEST. */
+  double (*extent)(const fg_layout *layout, fg_tile *tile, const double *const *maps,
+                   const int *sizes);
+  /* The kernel of a radial basis between one point and every centre, in whole vectors. */
+  void (*radial)(const fg_margin *basis, const double *point, double *out);
+  double (*dot)(size_t n, const double *x, const double *y);
+} fg_kernels;
+
+/* The variants that this processor can run, fastest first; NULL past the last. */
+const fg_kernels *fg_supported_kernels(int index);
+
+extern const fg_kernels fg_kernels_baseline, fg_kernels_avx2, fg_kernels_avx512;
+
+#endif

@@ -1,0 +1,64 @@
+/* How the CPU holds a design's rows and sums.
+
+   A block with no zeros is part of one dense, row-major tile. Any other block is a few runs per
+   row: a column and the values of four adjacent columns (or of one, for factors). X'WX then
+   costs what the nonzeros cost. Sums over runs are kept four lanes to a starting column, so that
+   two rows update either the same vector or disjoint ones: partly overlapping vectors would
+   stall the processor's store forwarding. Folding adds the lanes into the ordinary matrix. */
+#ifndef FG_LAYOUT_H
+#define FG_LAYOUT_H
+
+#include "core/arena.h"
+#include "core/engine.h"
+
+enum { FG_TILE = 128, FG_WIDEST = 8 };
+
+static inline int fg_round_up(int count, int multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+/* A margin with what passes keep for it. */
+typedef struct {
+  fg_margin basis; /* its `coef` has rows of `pitch` */
+  int padded;      /* the width in whole quads: evaluating a row writes this many values */
+  int pitch;
+  uint16_t *cells; /* of a spline, by row */
+  double *values;  /* of a radial margin, by row, if the budget allows */
+} fg_cpu_margin;
+
+typedef struct {
+  const fg_block *block;
+  int lanes;    /* 0 if dense, or else the length of its runs: 1 or 4 */
+  int position; /* dense: its column in the tile; otherwise its first run */
+  int n_runs;
+  size_t span;        /* its columns, with room for a run that starts in the last */
+  size_t in_vector;   /* where its [span][4] sums start in a vector */
+  size_t with_dense;  /* where its [span][dense_padded] sums start in a matrix */
+  size_t *with_slots; /* the same for [span][span of slot a][lanes], for each sparse a up to it */
+} fg_slot;
+
+typedef struct {
+  const fg_design *design;
+  const fg_cpu_margin *margins;
+  int n_slots, first_sparse;
+  fg_slot *slots; /* dense, then factors, then quads */
+  int dense_width, dense_padded;
+  int ld;             /* of the dense tile, with room for a last overhanging store */
+  int *dense_columns; /* the design's column for each of the tile's */
+  int n_runs;
+  int margin_width; /* the most that the margins of one block need between them */
+  int radial_width; /* the most centres and monomials of any margin without kept values */
+  size_t vector_size, matrix_size;
+} fg_layout;
+
+fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cpu_margin *margins,
+                         fg_arena *arena);
+
+/* Spreading prepares coefficients or a symmetric form for a pass; folding finishes its sums.
+   All four add to their destination. */
+void fg_spread_vector(const fg_layout *layout, const double *plain, double *laid_out);
+void fg_fold_vector(const fg_layout *layout, const double *laid_out, double *plain);
+void fg_spread_matrix(const fg_layout *layout, const double *plain, double *laid_out);
+void fg_fold_matrix(const fg_layout *layout, const double *laid_out, double *plain);
+
+#endif

@@ -1,0 +1,184 @@
+/* Evaluates margins on a tile's rows. Each writes `padded` values per row, `ld` apart, with zeros
+   after the margin's own. */
+#ifndef FG_TILE_MARGINS_H
+#define FG_TILE_MARGINS_H
+
+#include <string.h>
+
+#include "kernels.h"
+#include "tile_multiply.h"
+
+/* The shared headers use what vector.h defines. */
+#include "margins.h"
+
+static void stored_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
+  const fg_margin *basis = &margin->basis;
+  const int constant = basis->width - basis->n_inputs;
+  for (int r = 0; r < tile->count; r++) {
+    FG_QUAD(out + r * ld + margin->padded - 4) = (fg_quad){0};
+    if (constant) out[r * ld] = 1;
+  }
+  for (int j = 0; j < basis->n_inputs; j++) {
+    const double *x = basis->x[j];
+    const double shift = basis->shift[j];
+    const double scale = basis->scale[j];
+    for (int r = 0; r < tile->count; r++)
+      out[r * ld + constant + j] = (x[tile->row[r]] - shift) * scale;
+  }
+}
+
+static void factor_rows(const fg_margin *basis, const fg_tile *tile, double *out, size_t ld,
+                        int *first) {
+  const int count = tile->count;
+  for (int r = 0; r < count; r++) {
+    FG_QUAD(out + r * ld) = (fg_quad){1, 0, 0, 0};
+    first[r] = basis->level[tile->row[r]] - 1;
+  }
+}
+
+FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out,
+                            size_t ld, int *first, int degree, size_t padded) {
+  const fg_margin basis = margin->basis;
+  const uint16_t *cells = margin->cells;
+  const int count = tile->count;
+  for (int r = 0; r < count; r++, out += ld) {
+    const int cell = cells[tile->row[r]];
+    const double h = fg_spline_input(&basis, tile->row[r]) - fg_spline_origin(&basis, cell);
+    const double *coef = basis.coef + (size_t)cell * (degree + 1) * padded;
+    first[r] = basis.first[cell];
+    size_t j = 0;
+    for (; FG_LANES > 4 && j + FG_LANES <= padded; j += FG_LANES) {
+      fg_real sum = fg_load(coef + degree * padded + j);
+      FG_UNROLL
+      for (int k = degree - 1; k >= 0; k--) sum = sum * h + fg_load(coef + k * padded + j);
+      fg_store(out + j, sum);
+    }
+    for (; j < padded; j += 4) {
+      fg_quad sum = FG_QUAD(coef + degree * padded + j);
+      FG_UNROLL
+      for (int k = degree - 1; k >= 0; k--) sum = sum * h + FG_QUAD(coef + k * padded + j);
+      FG_QUAD(out + j) = sum;
+    }
+  }
+}
+
+static void spline_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
+                        int *first) {
+  if (margin->basis.degree != 3) {
+    polynomial_rows(margin, tile, out, ld, first, margin->basis.degree, margin->padded);
+  } else if (margin->padded == 4) {
+    polynomial_rows(margin, tile, out, ld, first, 3, 4);
+  } else {
+    polynomial_rows(margin, tile, out, ld, first, 3, margin->padded);
+  }
+}
+
+FG_ROW void radial_against_centres(const fg_margin *basis, const double *point, double *out,
+                                   int dimension, int order) {
+  const size_t n = basis->n_knots;
+  const double *knots = basis->knots;
+  for (size_t k = 0; k < n; k += FG_LANES) {
+    fg_real r2 = fg_splat(0);
+    for (int j = 0; j < dimension; j++) {
+      const fg_real gap = fg_load(knots + j * n + k) - point[j];
+      r2 += gap * gap;
+    }
+    fg_store(out + k, fg_thin_plate(r2, dimension, order));
+  }
+}
+
+static void radial(const fg_margin *basis, const double *point, double *out) {
+  if (basis->n_inputs == 2 && basis->degree == 2) {
+    radial_against_centres(basis, point, out, 2, 2);
+  } else {
+    radial_against_centres(basis, point, out, basis->n_inputs, basis->degree);
+  }
+}
+
+static void radial_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
+  const fg_margin *basis = &margin->basis;
+  const int depth = basis->n_knots + basis->n_monomials;
+  const size_t pitch = fg_round_up(depth, FG_WIDEST) + FG_WIDEST;
+  double *sums = tile->radial + PANEL * pitch;
+  for (int top = 0; top < tile->count; top += PANEL) {
+    const int count = tile->count - top < PANEL ? tile->count - top : PANEL;
+    for (int r = 0; r < count; r++) {
+      const int64_t row = tile->row[top + r];
+      double point[FG_MAX_MARGINS];
+      double *kernel = tile->radial + r * pitch;
+      for (int j = 0; j < basis->n_inputs; j++) point[j] = basis->x[j][row] - basis->shift[j];
+      radial(basis, point, kernel);
+      for (int k = 0; k < basis->n_monomials; k++)
+        kernel[basis->n_knots + k] = fg_monomial(basis, row, k);
+    }
+    memset(sums, 0, sizeof(double) * PANEL * margin->pitch);
+    const panel product = {tile->radial, pitch,         1,    basis->coef, margin->pitch,
+                           sums,         margin->pitch, depth};
+    multiply_panel(&product, 0, margin->pitch);
+    for (int r = 0; r < count; r++) {
+      memcpy(out + (top + r) * ld, sums + (size_t)r * margin->pitch,
+             sizeof(double) * margin->padded);
+    }
+  }
+}
+
+static void kept_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
+  for (int r = 0; r < tile->count; r++) {
+    const double *row = margin->values + tile->row[r] * margin->padded;
+    for (int j = 0; j < margin->padded; j += 4) FG_QUAD(out + r * ld + j) = FG_QUAD(row + j);
+  }
+}
+
+/* `first` receives each row's first nonzero column. */
+static void margin_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
+                        int *first) {
+  memset(first, 0, sizeof(int) * FG_TILE);
+  switch (margin->basis.kind) {
+  case FG_STORED: stored_rows(margin, tile, out, ld); break;
+  case FG_FACTOR: factor_rows(&margin->basis, tile, out, ld, first); break;
+  case FG_SPLINE: spline_rows(margin, tile, out, ld, first); break;
+  case FG_RADIAL: (margin->values ? kept_rows : radial_rows)(margin, tile, out, ld); break;
+  }
+}
+
+static void keep(const fg_cpu_margin *margin, fg_tile *tile, void *kept) {
+  if (margin->basis.kind == FG_RADIAL) {
+    radial_rows(margin, tile, (double *)kept + tile->row[0] * margin->padded, margin->padded);
+    return;
+  }
+  double u[FG_TILE] = {0};
+  int cells[FG_TILE];
+  for (int r = 0; r < tile->count; r++) u[r] = fg_spline_input(&margin->basis, tile->row[r]);
+  for (int r = 0; r < tile->count; r += 8) fg_spline_cells(&margin->basis, u + r, 8, cells + r);
+  for (int r = 0; r < tile->count; r++) ((uint16_t *)kept)[tile->row[r]] = (uint16_t)cells[r];
+}
+
+/* The absolute row sums of a Kronecker product are the products of its margins'. */
+static double extent(const fg_layout *layout, fg_tile *tile, const double *const *maps,
+                     const int *sizes) {
+  const fg_block *block = layout->design->blocks;
+  double norms[FG_TILE];
+  for (int r = 0; r < FG_TILE; r++) norms[r] = r < tile->count;
+  for (int m = 0; m < block->n_margins; m++) {
+    const fg_cpu_margin *margin = &layout->margins[block->margins[m]];
+    const size_t pitch = fg_round_up(sizes[m], FG_WIDEST);
+    margin_rows(margin, tile, tile->margins, margin->padded, tile->firsts);
+    for (int r = 0; r < tile->count; r++) {
+      const double *values = tile->margins + (size_t)r * margin->padded;
+      const double *map = maps[m] + tile->firsts[r] * pitch;
+      fg_real total = fg_splat(0);
+      for (int j = 0; j < sizes[m]; j += FG_LANES) {
+        fg_real sum = fg_splat(0);
+        for (int k = 0; k < margin->basis.width; k++)
+          sum += values[k] * fg_load(map + k * pitch + j);
+        total += fg_abs(sum);
+      }
+      norms[r] *= fg_lane_sum(total);
+    }
+  }
+  double largest = 0;
+  for (int r = 0; r < FG_TILE; r++) largest = norms[r] > largest ? norms[r] : largest;
+  return largest;
+}
+
+#endif

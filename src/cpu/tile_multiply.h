@@ -1,0 +1,82 @@
+/* The one dense matrix product behind cross-products, leverages and radial bases. */
+#ifndef FG_TILE_MULTIPLY_H
+#define FG_TILE_MULTIPLY_H
+
+#include <stddef.h>
+
+#include "vector.h"
+
+/* PANEL rows by up to three vectors of sums fill three quarters of the vector registers. */
+enum { PANEL = FG_LANES > 4 ? FG_LANES : 4 };
+
+/* c[i][j] += the sum over k < depth of a[i * a_row + k * a_depth] b[k][j], for i < PANEL. */
+typedef struct {
+  const double *a;
+  size_t a_row, a_depth;
+  const double *b;
+  size_t ldb;
+  double *c;
+  size_t ldc;
+  int depth;
+} panel;
+
+FG_ROW void multiply_registers(const panel *m, int column, int vectors) {
+  fg_real sums[PANEL][3];
+  double *c = m->c + column;
+  FG_UNROLL
+  for (int i = 0; i < PANEL; i++) {
+    FG_UNROLL
+    for (int v = 0; v < vectors; v++) sums[i][v] = fg_splat(0);
+  }
+  const double *a = m->a;
+  const double *b = m->b + column;
+  for (int k = 0; k < m->depth; k++, a += m->a_depth, b += m->ldb) {
+    fg_real right[3];
+    FG_UNROLL
+    for (size_t v = 0; v < (size_t)vectors; v++) right[v] = fg_load(b + v * FG_LANES);
+    FG_UNROLL
+    for (int i = 0; i < PANEL; i++) {
+      const fg_real left = fg_splat(a[i * m->a_row]);
+      FG_UNROLL
+      for (int v = 0; v < vectors; v++) sums[i][v] += left * right[v];
+    }
+  }
+  FG_UNROLL
+  for (int i = 0; i < PANEL; i++) {
+    FG_UNROLL
+    for (size_t v = 0; v < (size_t)vectors; v++) {
+      double *to = c + i * m->ldc + v * FG_LANES;
+      fg_store(to, fg_load(to) + sums[i][v]);
+    }
+  }
+}
+
+/* Over columns [from, to), which are whole vectors. */
+FG_ROW void multiply_panel(const panel *m, int from, int to) {
+  while (from < to) {
+    const int left = (to - from) / FG_LANES;
+    /* Two and two beat three and one. */
+    const int vectors = left == 4 || left == 2 ? 2 : (left == 1 ? 1 : 3);
+    if (vectors == 3) multiply_registers(m, from, 3);
+    if (vectors == 2) multiply_registers(m, from, 2);
+    if (vectors == 1) multiply_registers(m, from, 1);
+    from += vectors * FG_LANES;
+  }
+}
+
+static double dot(size_t n, const double *x, const double *y) {
+  const size_t step = 4 * (size_t)FG_LANES;
+  fg_real sums[4] = {{0}};
+  size_t i = 0;
+  for (; i + step <= n; i += step) {
+    FG_UNROLL
+    for (size_t v = 0; v < 4; v++) {
+      sums[v] += fg_load(x + i + v * FG_LANES) * fg_load(y + i + v * FG_LANES);
+    }
+  }
+  double sum = fg_lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  for (; i < n; i++) sum += x[i] * y[i];
+  return sum;
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* Each entry runs inside the GPU's context and leaves it, whatever the outcome. */
+#include "backend.h"
+
+#include <stdlib.h>
+
+#include "cpu/threads.h"
+#include "passes.h"
+
+static fg_status leave(fg_status status) {
+  fg_gpu_leave();
+  return status;
+}
+
+static fg_status attach(fg_engine *engine, fg_context *context) {
+  const fg_cuda_options *options = engine->options;
+  FG_TRY(fg_gpu_find(options->home, context));
+  FG_TRY(fg_gpu_enter(context));
+  fg_resident *resident = engine->state = calloc(1, sizeof *resident);
+  return leave(resident ? fg_resident_upload(resident, engine, context) : FG_NO_MEMORY);
+}
+
+static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+  fg_arena arena = {0};
+  FG_TRY(fg_gpu_enter(context));
+  const fg_status status = fg_cuda_run(engine, context, pass, &arena);
+  fg_arena_free(&arena);
+  return leave(status);
+}
+
+static fg_status extent(fg_engine *engine, fg_context *context, const fg_block *block,
+                        const double *const *maps, const int *sizes, double *norm) {
+  FG_TRY(fg_gpu_enter(context));
+  return leave(fg_cuda_extent(engine, context, block, maps, sizes, norm));
+}
+
+static void release(fg_engine *engine) {
+  fg_resident *resident = engine->state;
+  fg_context ignored = {0};
+  if (!resident) return;
+  /* In a forked child the device memory is the parent's. */
+  if (!fg_in_forked_child() && fg_gpu_enter(&ignored) == FG_OK) {
+    fg_resident_free(resident);
+    fg_gpu_leave();
+  }
+  fg_arena_free(&resident->arena);
+  free(resident);
+  engine->state = NULL;
+}
+
+const fg_backend fg_cuda_backend = {attach, run, extent, release};

@@ -1,0 +1,19 @@
+/* The kernels, loaded on first use and kept for the life of the process. */
+#ifndef FG_CUDA_MODULES_H
+#define FG_CUDA_MODULES_H
+
+#include "compile.h"
+#include "types.h"
+
+/* The kernels of inst/kernels/tiles.cu. */
+typedef struct {
+  void *build, *radial, *extent, *column_sums, *scale_rows, *row_dots;
+} fg_tile_kernels;
+
+fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *context,
+                               const fg_tile_kernels **kernels);
+
+fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context, fg_family family,
+                             fg_mode mode, void **kernel);
+
+#endif

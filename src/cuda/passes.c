@@ -1,0 +1,217 @@
+/* Tiles are dense here, zeros and all: DGEMM on them beats any sparse scheme without atomics. */
+#include "passes.h"
+
+#include <string.h>
+
+enum { PARTS = 32, ALIGNMENT = 32 };
+
+/* A pass's share of the workspace. Everything before `tile` is cleared before the pass. */
+typedef struct {
+  const fg_engine *engine;
+  const fg_pass *pass;
+  void *row_kernel;
+  double *grams, *partial_sums, *partial_scores, *inputs, *leverage, *eta;
+  double *tile, *product, *coef, *form;
+  fg_rows rows;
+} plan;
+
+typedef struct {
+  double *base;
+  size_t used;
+} carver;
+
+static double *carve(carver *space, size_t count) {
+  double *start = space->base ? space->base + space->used : NULL;
+  space->used += (count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  return start;
+}
+
+/* Returns the number of doubles needed; with a NULL `base` it only counts. */
+static size_t lay_out(plan *p, double *base, size_t ld) {
+  const fg_pass *pass = p->pass;
+  const size_t q = pass->design->columns;
+  carver space = {base, 0};
+  p->grams = carve(&space, q * q * pass->n_grams);
+  p->partial_sums = carve(&space, (size_t)PARTS * pass->n_sums);
+  p->partial_scores = carve(&space, PARTS * q * pass->n_scores);
+  p->leverage = carve(&space, ld);
+  p->eta = carve(&space, ld * pass->n_coef);
+  p->tile = carve(&space, ld * q);
+  p->product = carve(&space, pass->form || pass->n_grams ? ld * q : 0);
+  p->coef = carve(&space, q * pass->n_coef);
+  p->form = carve(&space, pass->form ? q * q : 0);
+  p->rows = (fg_rows){.ld = (int64_t)ld,
+                      .n_eta = pass->n_coef,
+                      .n_grams = pass->n_grams,
+                      .eta = p->eta,
+                      .leverage = p->leverage};
+  memcpy(p->rows.parameters, pass->parameters, sizeof pass->parameters);
+  p->rows.y = p->inputs = carve(&space, ld);
+  p->rows.prior = carve(&space, ld);
+  p->rows.trials = carve(&space, ld);
+  p->rows.offset = carve(&space, ld);
+  p->rows.terms = carve(&space, ld * pass->n_sums);
+  p->rows.score = carve(&space, ld * pass->n_scores);
+  p->rows.weight = carve(&space, ld * pass->n_grams);
+  p->rows.output = carve(&space, ld * pass->n_outputs);
+  return space.used;
+}
+
+/* Equal tiles, as few as the memory allows. */
+static int64_t tile_rows(plan *p, int64_t rows) {
+  const fg_resident *resident = p->engine->state;
+  const size_t per_row = (lay_out(p, NULL, ALIGNMENT) - lay_out(p, NULL, 0)) / ALIGNMENT;
+  const double affordable = resident->tile_bytes / (double)(sizeof(double) * per_row);
+  const int64_t most = (int64_t)fmax(4096, fmin((double)resident->tile_limit, affordable));
+  const int64_t tiles = (rows + most - 1) / most;
+  const int64_t each = tiles > 0 ? (rows + tiles - 1) / tiles : 1;
+  return (each + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static fg_status build_tile(plan *p, fg_context *context, fg_span span) {
+  fg_resident *resident = p->engine->state;
+  for (int b = 0; b < p->pass->design->n_blocks; b++) {
+    fg_block block = p->pass->design->blocks[b];
+    int nonzeros = 1;
+    for (int m = 0; m < block.n_margins; m++)
+      nonzeros *= resident->margins[block.margins[m]].basis.width;
+    if (nonzeros < block.columns) {
+      FG_TRY(fg_gpu_clear(context, p->tile + block.first * span.ld,
+                          sizeof(double) * block.columns * span.ld));
+    }
+    FG_TRY(fg_resident_prepare(resident, context, &block, span));
+    FG_TRY(fg_gpu_launch(context, resident->kernels->build, fg_row_grid(span.count),
+                         (void *[]){&span, &resident->device_margins, &block, &p->tile}));
+  }
+  return FG_OK;
+}
+
+static fg_status run_tile(plan *p, fg_context *context, fg_span span) {
+  fg_resident *resident = p->engine->state;
+  const fg_tile_kernels *kernels = resident->kernels;
+  const fg_pass *pass = p->pass;
+  const fg_grid grid = fg_row_grid(span.count);
+  const int count = (int)span.count;
+  const int ld = (int)span.ld;
+  int q = pass->design->columns;
+  const double *no_weights = NULL;
+
+  FG_TRY(build_tile(p, context, span));
+  FG_TRY(fg_gpu_gemm(context, 0, count, pass->n_coef, q, p->tile, ld, p->coef, q, 0, p->eta, ld));
+  if (pass->form) {
+    FG_TRY(fg_gpu_gemm(context, 0, count, q, q, p->tile, ld, p->form, q, 0, p->product, ld));
+    FG_TRY(fg_gpu_launch(context, kernels->row_dots, grid,
+                         (void *[]){&span, &q, &p->tile, &p->product, &p->leverage}));
+  }
+  FG_TRY(fg_gpu_launch(context, p->row_kernel, grid,
+                       (void *[]){&span, &resident->response, &p->inputs, &p->rows}));
+  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, pass->n_sums, 1},
+                       (void *[]){&span, &p->rows.terms, &no_weights, &p->partial_sums}));
+  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, q, pass->n_scores},
+                       (void *[]){&span, &p->tile, &p->rows.score, &p->partial_scores}));
+  for (size_t k = 0; k < (size_t)pass->n_grams; k++) {
+    const double *weights = p->rows.weight + k * ld;
+    FG_TRY(fg_gpu_launch(context, kernels->scale_rows, grid,
+                         (void *[]){&span, &q, &p->tile, &weights, &p->product}));
+    FG_TRY(fg_gpu_gemm(context, 1, q, q, count, p->tile, ld, p->product, ld, 1,
+                       p->grams + k * q * q, q));
+  }
+  for (size_t k = 0; k < (size_t)pass->n_outputs; k++) {
+    if (!pass->outputs[k]) continue;
+    FG_TRY(fg_gpu_download(context, pass->outputs[k] + span.first, p->rows.output + k * ld,
+                           sizeof(double) * count, p->engine->threads));
+  }
+  return FG_OK;
+}
+
+static fg_status finish_sums(fg_context *context, fg_arena *arena, const double *partial,
+                             size_t count, double *out) {
+  double *parts = fg_doubles(arena, PARTS * count);
+  FG_TRY(fg_arena_status(arena));
+  FG_TRY(fg_gpu_download(context, parts, partial, sizeof(double) * PARTS * count, 1));
+  for (size_t i = 0; i < count; i++) {
+    out[i] = 0;
+    for (size_t part = 0; part < PARTS; part++) out[i] += parts[i * PARTS + part];
+  }
+  return FG_OK;
+}
+
+static fg_status collect(const plan *p, fg_context *context, fg_arena *arena) {
+  const fg_pass *pass = p->pass;
+  const size_t q = pass->design->columns;
+  FG_TRY(finish_sums(context, arena, p->partial_sums, pass->n_sums, pass->sums));
+  FG_TRY(finish_sums(context, arena, p->partial_scores, q * pass->n_scores, pass->scores));
+  FG_TRY(fg_gpu_download(context, pass->grams, p->grams, sizeof(double) * q * q * pass->n_grams,
+                         p->engine->threads));
+  /* The two triangles were rounded differently. */
+  for (size_t k = 0; k < (size_t)pass->n_grams; k++) {
+    double *gram = pass->grams + k * q * q;
+    for (size_t j = 0; j < q; j++) {
+      for (size_t i = 0; i < j; i++) gram[i + j * q] = gram[j + i * q];
+    }
+  }
+  return FG_OK;
+}
+
+static fg_span span_at(int64_t first, int64_t rows, int64_t stride, int64_t ld) {
+  return (fg_span){first, rows - first < ld ? rows - first : ld, stride, ld};
+}
+
+fg_status fg_cuda_run(const fg_engine *engine, fg_context *context, const fg_pass *pass,
+                      fg_arena *arena) {
+  fg_resident *resident = engine->state;
+  const size_t q = pass->design->columns;
+  const int64_t rows = fg_sample_size(engine->data.n, pass->stride);
+  plan p = {.engine = engine, .pass = pass};
+  const int64_t ld = tile_rows(&p, rows);
+  FG_TRY(
+      fg_load_row_kernel(engine->options, context, engine->data.family, pass->mode, &p.row_kernel));
+  FG_TRY(fg_resident_reserve(resident, context, lay_out(&p, NULL, ld)));
+  lay_out(&p, resident->workspace, ld);
+  FG_TRY(fg_gpu_clear(context, p.grams, sizeof(double) * (p.tile - p.grams)));
+  FG_TRY(fg_gpu_upload(context, p.coef, pass->coef, sizeof(double) * q * pass->n_coef, 1));
+  if (pass->form)
+    FG_TRY(fg_gpu_upload(context, p.form, pass->form, sizeof(double) * q * q, engine->threads));
+
+  for (int64_t first = 0; first < rows; first += ld) {
+    FG_TRY(fg_poll(context));
+    FG_TRY(run_tile(&p, context, span_at(first, rows, pass->stride, ld)));
+  }
+  return collect(&p, context, arena);
+}
+
+fg_status fg_cuda_extent(const fg_engine *engine, fg_context *context, const fg_block *block,
+                         const double *const *maps, const int *sizes, double *norm) {
+  enum { MOST_BLOCKS = 4096 };
+  fg_resident *resident = engine->state;
+  size_t counts[FG_MAX_MARGINS];
+  size_t total = MOST_BLOCKS;
+  for (int m = 0; m < block->n_margins; m++) {
+    counts[m] = (size_t)sizes[m] * resident->margins[block->margins[m]].basis.columns;
+    total += counts[m];
+  }
+  FG_TRY(fg_resident_reserve(resident, context, total));
+  double *partial = resident->workspace;
+  double *next = partial + MOST_BLOCKS;
+  fg_maps on_device = {0};
+  FG_TRY(fg_gpu_clear(context, partial, sizeof(double) * MOST_BLOCKS));
+  for (int m = 0; m < block->n_margins; next += counts[m++]) {
+    FG_TRY(fg_gpu_upload(context, next, maps[m], sizeof(double) * counts[m], 1));
+    on_device.maps[m] = next;
+    on_device.sizes[m] = sizes[m];
+  }
+
+  const int64_t ld = (int64_t)fmin((double)resident->tile_limit, MOST_BLOCKS * FG_BLOCK_THREADS);
+  fg_block own = *block;
+  for (int64_t first = 0; first < engine->data.n; first += ld) {
+    fg_span span = span_at(first, engine->data.n, 1, ld);
+    FG_TRY(fg_resident_prepare(resident, context, block, span));
+    FG_TRY(fg_gpu_launch(context, resident->kernels->extent, fg_row_grid(span.count),
+                         (void *[]){&span, &resident->device_margins, &own, &on_device, &partial}));
+  }
+  double largest[MOST_BLOCKS];
+  FG_TRY(fg_gpu_download(context, largest, partial, sizeof largest, 1));
+  *norm = 0;
+  for (int i = 0; i < MOST_BLOCKS; i++) *norm = fmax(*norm, largest[i]);
+  return FG_OK;
+}

@@ -1,0 +1,66 @@
+/* The boundary with R. R validates and coerces; an entry point checks types and lengths, makes
+   its R objects, calls the engine, and only then raises any error. */
+#ifndef FG_FFI_H
+#define FG_FFI_H
+
+#define R_NO_REMAP
+#include <Rinternals.h>
+#include <setjmp.h>
+
+#include "core/arena.h"
+#include "core/engine.h"
+#include "cuda/compile.h"
+
+/* One guarded call into the engine. No R function may be called between begin and end. */
+typedef struct {
+  fg_context context;
+  fg_arena arena;
+  SEXP progress; /* a function of no arguments, or NULL */
+  SEXP unwinding;
+  jmp_buf resume;
+} ffi_call;
+
+/* Leaves one object protected, which ffi_end() unprotects. */
+void ffi_begin(ffi_call *call, SEXP progress);
+/* Frees the arena, then raises the status or resumes an interrupted jump. */
+void ffi_end(ffi_call *call, fg_status status);
+
+/* Readers. A negative length accepts any; a mismatch is an internal error. */
+void ffi_require(int condition, const char *what);
+SEXP ffi_field(SEXP list, const char *name);
+const double *ffi_doubles(SEXP x, R_xlen_t length);
+const int *ffi_ints(SEXP x, R_xlen_t length);
+const double *ffi_optional_doubles(SEXP x, R_xlen_t length);
+double ffi_number(SEXP list, const char *name);
+const char *ffi_string(SEXP x);
+
+/* Allocates element `index` of a list and returns its data. A negative `columns` gives a vector. */
+double *ffi_new_doubles(SEXP list, int index, R_xlen_t rows, int columns);
+
+fg_engine *ffi_engine_of(SEXP handle);
+SEXP ffi_progress_of(SEXP handle);
+/* `blocks` is a list of vectors of margin numbers. The result lasts until .Call() returns. */
+fg_design ffi_design(const fg_engine *engine, SEXP blocks);
+fg_family ffi_family(SEXP name);
+fg_mode ffi_mode(SEXP name);
+/* The strings stay R's. */
+fg_cuda_options ffi_cuda_options(SEXP options);
+
+SEXP ffi_engine_open(SEXP data, SEXP settings);
+SEXP ffi_engine_close(SEXP handle);
+SEXP ffi_pass(SEXP handle, SEXP request);
+SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps);
+SEXP ffi_fit(SEXP handle, SEXP model, SEXP control);
+SEXP ffi_summarise(SEXP x, SEXP threads);
+SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads);
+SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads);
+SEXP ffi_constant(SEXP value, SEXP length, SEXP threads);
+SEXP ffi_kernel_eigen(SEXP knots, SEXP order, SEXP constant, SEXP k, SEXP threads);
+SEXP ffi_kernel_pieces(SEXP knots, SEXP degree, SEXP weights);
+SEXP ffi_cpu_info(void);
+SEXP ffi_blas_threads(SEXP threads);
+SEXP ffi_gpu_info(SEXP home);
+SEXP ffi_gpu_counters(void);
+SEXP ffi_cuda_compile(SEXP options, SEXP key);
+
+#endif

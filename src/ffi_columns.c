@@ -1,0 +1,105 @@
+/* Summaries and orderings of whole columns. */
+#include "basis/columns.h"
+#include "cpu/threads.h"
+#include "ffi.h"
+
+SEXP ffi_summarise(SEXP x, SEXP threads) {
+  const fg_summary summary = fg_summarise(ffi_doubles(x, -1), XLENGTH(x), Rf_asInteger(threads));
+  const char *names[] = {"low", "high", "mean", "missing", ""};
+  SEXP result = Rf_mkNamed(REALSXP, names);
+  REAL(result)[0] = summary.low;
+  REAL(result)[1] = summary.high;
+  REAL(result)[2] = summary.sum / (double)(XLENGTH(x) - summary.missing);
+  REAL(result)[3] = (double)summary.missing;
+  return result;
+}
+
+typedef struct {
+  ffi_call call;
+  SEXP choose;
+  const double *distinct;
+  int64_t count;
+  double median;
+} ordered_column;
+
+static SEXP pick_ranks(void *data) {
+  const ordered_column *column = data;
+  SEXP count = PROTECT(Rf_ScalarReal((double)column->count));
+  SEXP ranks = PROTECT(Rf_eval(PROTECT(Rf_lang2(column->choose, count)), R_GlobalEnv));
+  const char *names[] = {"values", "count", "median", ""};
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
+  const double *rank = ffi_doubles(ranks, -1);
+  double *values = ffi_new_doubles(result, 0, XLENGTH(ranks), -1);
+  for (R_xlen_t i = 0; i < XLENGTH(ranks); i++) {
+    ffi_require(rank[i] >= 1 && rank[i] <= (double)column->count, "A rank is out of range.");
+    values[i] = column->distinct[(int64_t)rank[i] - 1];
+  }
+  SET_VECTOR_ELT(result, 1, count);
+  SET_VECTOR_ELT(result, 2, Rf_ScalarReal(column->median));
+  UNPROTECT(4);
+  return result;
+}
+
+static void free_column(void *data) { fg_arena_free(&((ordered_column *)data)->call.arena); }
+
+/* The distinct values of x - shift at the ranks that `choose(count)` returns. The sorted copy
+   stays out of R's heap, where it would bring on garbage collections. */
+SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
+  const double *values = ffi_doubles(x, -1);
+  const int64_t n = XLENGTH(x);
+  const int wanted = Rf_asInteger(threads);
+  const double centre = Rf_asReal(shift);
+  const fg_summary summary = fg_summarise(values, n, wanted);
+  ffi_require(!summary.missing && isfinite(summary.low) && isfinite(summary.high),
+              "Only finite values can be sorted.");
+
+  ordered_column column = {.choose = choose};
+  ffi_begin(&column.call, R_NilValue);
+  double *sorted = fg_doubles(&column.call.arena, n);
+  const fg_status status = fg_sort(values, n, summary, wanted, &column.call.arena, sorted);
+  SEXP result = R_NilValue;
+  if (status == FG_OK) {
+    /* quantile(x, 0.5, type = 3), which rounds a half to the even rank. */
+    column.median = sorted[(int64_t)fmax(nearbyint((double)n / 2), 1) - 1];
+    column.distinct = sorted;
+    column.count = fg_distinct(sorted, n, centre);
+    result = R_ExecWithCleanup(pick_ranks, &column, free_column, &column);
+  }
+  ffi_end(&column.call, status);
+  return result;
+}
+
+SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads) {
+  const int dimension = Rf_length(columns);
+  ffi_require(dimension > 0 && dimension <= FG_MAX_MARGINS, "There are too many coordinates.");
+  const R_xlen_t n = Rf_xlength(VECTOR_ELT(columns, 0));
+  const double *x[FG_MAX_MARGINS];
+  for (int j = 0; j < dimension; j++) x[j] = ffi_doubles(VECTOR_ELT(columns, j), n);
+  const double *shifts = ffi_doubles(shift, dimension);
+  const int penalty = Rf_asInteger(scipen);
+  const int wanted = Rf_asInteger(threads);
+  int64_t *rows = (int64_t *)R_alloc(n + 1, sizeof(int64_t));
+  int64_t count = 0;
+
+  ffi_call call;
+  ffi_begin(&call, R_NilValue);
+  ffi_end(&call,
+          fg_text_order(x, shifts, dimension, n, penalty, wanted, &call.arena, rows, &count));
+  SEXP result = Rf_allocVector(REALSXP, count);
+  double *numbers = REAL(result);
+  for (int64_t i = 0; i < count; i++) numbers[i] = (double)rows[i] + 1;
+  return result;
+}
+
+/* rep(value, length), with its pages first touched by several threads. */
+SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
+  const R_xlen_t n = (R_xlen_t)Rf_asReal(length);
+  const double fill = Rf_asReal(value);
+  const int count = fg_threads_for(Rf_asInteger(threads), n >> 18);
+  SEXP result = Rf_allocVector(REALSXP, n);
+  double *x = REAL(result);
+  fg_advise_huge_pages(x, sizeof(double) * n);
+  FG_PARALLEL_FOR(count, schedule(static))
+  for (R_xlen_t i = 0; i < n; i++) x[i] = fill;
+  return result;
+}

@@ -1,0 +1,81 @@
+/* What this machine has to compute with. */
+#include "cpu/kernels.h"
+#include "cpu/threads.h"
+#include "cuda/gpu.h"
+#include "ffi.h"
+
+SEXP ffi_cpu_info(void) {
+  const char *names[] = {"threads", "simd", ""};
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
+  SET_VECTOR_ELT(result, 0, Rf_ScalarInteger(fg_threads_for(fg_default_threads(), INT32_MAX)));
+  int count = 0;
+  while (fg_supported_kernels(count)) count++;
+  SEXP simd = Rf_allocVector(STRSXP, count);
+  SET_VECTOR_ELT(result, 1, simd);
+  for (int i = 0; i < count; i++) SET_STRING_ELT(simd, i, Rf_mkChar(fg_supported_kernels(i)->name));
+  UNPROTECT(1);
+  return result;
+}
+
+SEXP ffi_blas_threads(SEXP threads) {
+  return Rf_ScalarInteger(fg_set_blas_threads(Rf_asInteger(threads)));
+}
+
+SEXP ffi_gpu_info(SEXP home) {
+  const char *folder = ffi_string(home);
+  ffi_call call;
+  ffi_begin(&call, R_NilValue);
+  ffi_end(&call, fg_gpu_find(folder, &call.context));
+
+  int version[2] = {0, 0};
+  fg_nvrtc.version(&version[0], &version[1]);
+  const char *names[] = {"name", "memory", "architecture", "driver", "nvrtc", ""};
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
+  SET_VECTOR_ELT(result, 0, Rf_mkString(fg_gpu.name));
+  SET_VECTOR_ELT(result, 1, Rf_ScalarReal((double)fg_gpu.memory));
+  SET_VECTOR_ELT(result, 2, Rf_ScalarInteger(fg_gpu.architecture));
+  SET_VECTOR_ELT(result, 3, Rf_ScalarInteger(fg_gpu.driver_version));
+  SET_VECTOR_ELT(result, 4, Rf_ScalarInteger(1000 * version[0] + 10 * version[1]));
+  UNPROTECT(1);
+  return result;
+}
+
+SEXP ffi_gpu_counters(void) {
+  const char *names[] = {"started", "allocations", "compilations", ""};
+  SEXP result = Rf_mkNamed(INTSXP, names);
+  INTEGER(result)[0] = fg_gpu.started;
+  INTEGER(result)[1] = fg_gpu.allocations;
+  INTEGER(result)[2] = fg_cuda_compilations();
+  return result;
+}
+
+fg_cuda_options ffi_cuda_options(SEXP from) {
+  SEXP sources = ffi_field(from, "sources");
+  SEXP names = Rf_getAttrib(sources, R_NamesSymbol);
+  fg_cuda_options options = {.home = ffi_string(ffi_field(from, "home")),
+                             .cache = ffi_string(ffi_field(from, "cache")),
+                             .n_sources = Rf_length(names)};
+  ffi_require(TYPEOF(sources) == STRSXP && options.n_sources <= FG_MAX_SOURCES,
+              "Expected named sources.");
+  for (int i = 0; i < options.n_sources; i++) {
+    options.names[i] = CHAR(STRING_ELT(names, i));
+    options.texts[i] = CHAR(STRING_ELT(sources, i));
+  }
+  return options;
+}
+
+/* Compiles one module without loading it, which needs no GPU. */
+SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
+  const fg_cuda_options options = ffi_cuda_options(settings);
+  const fg_module_key module = {
+      ffi_string(ffi_field(key, "source")), (int)ffi_family(ffi_field(key, "family")),
+      (int)ffi_mode(ffi_field(key, "mode")), (int)ffi_number(key, "architecture")};
+  const void *image = NULL;
+  ffi_call call;
+  ffi_begin(&call, R_NilValue);
+  fg_status status = fg_open_nvrtc(options.home, &call.context);
+  if (status == FG_OK)
+    status = fg_cuda_compile(&options, module, &call.context, &call.arena, &image);
+  ffi_end(&call, status);
+  return R_NilValue;
+}

@@ -1,0 +1,76 @@
+#include "core/fit.h"
+#include "ffi.h"
+
+/* `maps` are the diagonal blocks of T, in order. */
+static void read_pieces(SEXP maps, fg_model *model) {
+  fg_piece *pieces = (fg_piece *)R_alloc(Rf_length(maps) + 1, sizeof(fg_piece));
+  int raw = 0;
+  for (int i = 0; i < Rf_length(maps); i++) {
+    SEXP map = VECTOR_ELT(maps, i);
+    pieces[i] = (fg_piece){raw, Rf_nrows(map), model->p, Rf_ncols(map), ffi_doubles(map, -1)};
+    raw += pieces[i].raw_count;
+    model->p += pieces[i].count;
+  }
+  ffi_require(raw == model->design->columns && model->p > 0 && model->p <= raw,
+              "The maps do not match the design.");
+  model->n_pieces = Rf_length(maps);
+  model->pieces = pieces;
+}
+
+static fg_model read_model(SEXP from, const fg_design *design) {
+  fg_model model = {.design = design,
+                    .n_penalties = Rf_length(ffi_field(from, "owner")),
+                    .n_rho = Rf_length(ffi_field(from, "rho")),
+                    .null_dimension = (int)ffi_number(from, "null_dimension"),
+                    .scale = ffi_number(from, "scale"),
+                    .gamma = ffi_number(from, "gamma"),
+                    .constant_weights = (int)ffi_number(from, "constant_weights"),
+                    .canonical = (int)ffi_number(from, "canonical")};
+  read_pieces(ffi_field(from, "maps"), &model);
+  model.penalties =
+      ffi_doubles(ffi_field(from, "penalties"), (R_xlen_t)model.p * model.n_penalties);
+  model.fixed = ffi_doubles(ffi_field(from, "fixed"), model.n_penalties);
+  model.owner = ffi_ints(ffi_field(from, "owner"), -1);
+  for (int j = 0; j < model.n_penalties; j++) {
+    ffi_require(model.owner[j] < model.n_rho, "A penalty has no smoothing parameter.");
+  }
+  return model;
+}
+
+static double *copy_into(SEXP result, int index, SEXP from, int length) {
+  const double *values = ffi_doubles(from, length);
+  double *to = ffi_new_doubles(result, index, length, -1);
+  for (int i = 0; i < length; i++) to[i] = values[i];
+  return to;
+}
+
+SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
+  fg_engine *engine = ffi_engine_of(handle);
+  const fg_design design = ffi_design(engine, ffi_field(description, "blocks"));
+  const fg_model model = read_model(description, &design);
+  const fg_control control = {.stride = (int64_t)ffi_number(settings, "stride"),
+                              .tolerance = ffi_number(settings, "tolerance"),
+                              .max_iterations = (int)ffi_number(settings, "max_iterations")};
+  const int size = model.n_rho + (model.scale == 0);
+
+  const char *names[] = {"beta",      "rho",       "gram",       "jacobian", "gradient",  "hessian",
+                         "criterion", "log_scale", "iterations", "passes",   "converged", ""};
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
+  fg_fit fit = {.beta = copy_into(result, 0, ffi_field(description, "beta"), model.p),
+                .rho = copy_into(result, 1, ffi_field(description, "rho"), model.n_rho),
+                .gram = ffi_new_doubles(result, 2, model.p, model.p),
+                .jacobian = ffi_new_doubles(result, 3, model.p, model.n_rho),
+                .gradient = ffi_new_doubles(result, 4, size, -1),
+                .hessian = ffi_new_doubles(result, 5, size, size)};
+  ffi_call call;
+  ffi_begin(&call, ffi_progress_of(handle));
+  ffi_end(&call, fg_fit_model(engine, &call.context, &model, &control, &fit));
+
+  SET_VECTOR_ELT(result, 6, Rf_ScalarReal(fit.criterion));
+  SET_VECTOR_ELT(result, 7, Rf_ScalarReal(fit.log_scale));
+  SET_VECTOR_ELT(result, 8, Rf_ScalarInteger(fit.iterations));
+  SET_VECTOR_ELT(result, 9, Rf_ScalarInteger(fit.passes));
+  SET_VECTOR_ELT(result, 10, Rf_ScalarLogical(fit.converged));
+  UNPROTECT(1);
+  return result;
+}

@@ -1,0 +1,67 @@
+/* Single passes, for set-up, the fitted rows and prediction. */
+#include "ffi.h"
+
+/* `keep` picks the row outputs to return, as a list of vectors. */
+static double *const *new_outputs(SEXP result, const fg_pass *pass, SEXP keep, R_xlen_t rows) {
+  SEXP list = Rf_allocVector(VECSXP, Rf_length(keep));
+  SET_VECTOR_ELT(result, 3, list);
+  double **outputs = (double **)S_alloc(pass->n_outputs + 1, sizeof *outputs);
+  for (int i = 0; i < Rf_length(keep); i++) {
+    const int k = ffi_ints(keep, -1)[i] - 1;
+    ffi_require(k >= 0 && k < pass->n_outputs && !outputs[k], "There is no such output.");
+    outputs[k] = ffi_new_doubles(list, i, rows, -1);
+  }
+  return outputs;
+}
+
+SEXP ffi_pass(SEXP handle, SEXP request) {
+  fg_engine *engine = ffi_engine_of(handle);
+  const fg_design design = ffi_design(engine, ffi_field(request, "blocks"));
+  const R_xlen_t q = design.columns;
+  SEXP coef = ffi_field(request, "coef");
+  SEXP parameters = ffi_field(request, "parameters");
+  fg_pass pass = {.mode = ffi_mode(ffi_field(request, "mode")),
+                  .design = &design,
+                  .stride = (int64_t)ffi_number(request, "stride"),
+                  .n_coef = coef == R_NilValue ? 0 : Rf_ncols(coef),
+                  .form = ffi_optional_doubles(ffi_field(request, "form"), q * q)};
+  pass.coef = ffi_optional_doubles(coef, q * pass.n_coef);
+  ffi_require(pass.stride >= 1 && Rf_length(parameters) <= FG_MAX_PARAMETERS,
+              "A pass is malformed.");
+  for (int i = 0; i < Rf_length(parameters); i++)
+    pass.parameters[i] = ffi_doubles(parameters, -1)[i];
+  fg_pass_shape(&pass, (int)ffi_number(request, "gram"));
+
+  const char *names[] = {"sums", "scores", "gram", "outputs", ""};
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
+  pass.sums = ffi_new_doubles(result, 0, pass.n_sums, -1);
+  pass.scores = ffi_new_doubles(result, 1, q, pass.n_scores);
+  pass.grams = ffi_new_doubles(result, 2, q, design.columns * pass.n_grams);
+  pass.outputs = new_outputs(result, &pass, ffi_field(request, "keep"),
+                             fg_sample_size(engine->data.n, pass.stride));
+  ffi_call call;
+  ffi_begin(&call, ffi_progress_of(handle));
+  ffi_end(&call, engine->backend->run(engine, &call.context, &pass));
+  UNPROTECT(1);
+  return result;
+}
+
+SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps) {
+  fg_engine *engine = ffi_engine_of(handle);
+  const fg_design design = ffi_design(engine, blocks);
+  ffi_require(design.n_blocks == 1 && Rf_length(maps) == design.blocks->n_margins,
+              "Expected one map for each margin.");
+  const double *matrices[FG_MAX_MARGINS];
+  int sizes[FG_MAX_MARGINS];
+  for (int m = 0; m < Rf_length(maps); m++) {
+    const R_xlen_t columns = engine->data.margins[design.blocks->margins[m]].columns;
+    sizes[m] = Rf_nrows(VECTOR_ELT(maps, m));
+    matrices[m] = ffi_doubles(VECTOR_ELT(maps, m), sizes[m] * columns);
+  }
+  double norm = 0;
+  ffi_call call;
+  ffi_begin(&call, ffi_progress_of(handle));
+  ffi_end(&call,
+          engine->backend->extent(engine, &call.context, design.blocks, matrices, sizes, &norm));
+  return Rf_ScalarReal(norm);
+}

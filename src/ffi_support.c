@@ -1,0 +1,97 @@
+#include <R_ext/Utils.h>
+#include <string.h>
+
+#include "ffi.h"
+
+static SEXP check_in(void *data) {
+  const ffi_call *call = data;
+  R_CheckUserInterrupt();
+  if (call->progress != R_NilValue) {
+    Rf_eval(PROTECT(Rf_lang1(call->progress)), R_GlobalEnv);
+    UNPROTECT(1);
+  }
+  return R_NilValue;
+}
+
+static void stop_jump(void *data, Rboolean jumping) {
+  if (jumping) longjmp(((ffi_call *)data)->resume, 1);
+}
+
+/* An interrupt or an R error becomes a status, so that the engine unwinds by returning. */
+static fg_status poll(void *data) {
+  ffi_call *call = data;
+  if (setjmp(call->resume)) return FG_INTERRUPTED;
+  R_UnwindProtect(check_in, data, stop_jump, data, call->unwinding);
+  return FG_OK;
+}
+
+void ffi_begin(ffi_call *call, SEXP progress) {
+  call->context = (fg_context){.poll = poll, .caller = call};
+  call->arena = (fg_arena){0};
+  call->progress = progress;
+  call->unwinding = PROTECT(R_MakeUnwindCont());
+}
+
+static void raise_failure(fg_status status, const char *message) {
+  static const char *const classes[] = {"", "", "memory", "numerical", "device", "internal"};
+  SEXP package = PROTECT(R_FindNamespace(PROTECT(Rf_mkString("fastgam"))));
+  SEXP class = PROTECT(Rf_mkString(classes[status]));
+  SEXP text = PROTECT(Rf_mkString(message));
+  Rf_eval(PROTECT(Rf_lang3(Rf_install("engine_failure"), class, text)), package);
+  UNPROTECT(5);
+}
+
+void ffi_end(ffi_call *call, fg_status status) {
+  fg_arena_free(&call->arena);
+  if (status == FG_INTERRUPTED) R_ContinueUnwind(call->unwinding);
+  if (status != FG_OK) raise_failure(status, call->context.message);
+  UNPROTECT(1);
+}
+
+void ffi_require(int condition, const char *what) {
+  if (!condition) raise_failure(FG_INTERNAL, what);
+}
+
+SEXP ffi_field(SEXP list, const char *name) {
+  SEXP names = Rf_getAttrib(list, R_NamesSymbol);
+  ffi_require(TYPEOF(list) == VECSXP, "Expected a list.");
+  for (R_xlen_t i = 0; i < Rf_xlength(names); i++) {
+    if (strcmp(CHAR(STRING_ELT(names, i)), name) == 0) return VECTOR_ELT(list, i);
+  }
+  return R_NilValue;
+}
+
+const double *ffi_doubles(SEXP x, R_xlen_t length) {
+  ffi_require(TYPEOF(x) == REALSXP && (length < 0 || XLENGTH(x) == length),
+              "A double vector has the wrong type or length.");
+  return REAL_RO(x);
+}
+
+const int *ffi_ints(SEXP x, R_xlen_t length) {
+  ffi_require(TYPEOF(x) == INTSXP && (length < 0 || XLENGTH(x) == length),
+              "An integer vector has the wrong type or length.");
+  return INTEGER_RO(x);
+}
+
+const double *ffi_optional_doubles(SEXP x, R_xlen_t length) {
+  return x == R_NilValue ? NULL : ffi_doubles(x, length);
+}
+
+double ffi_number(SEXP list, const char *name) {
+  const double value = Rf_asReal(ffi_field(list, name));
+  ffi_require(!isnan(value), name);
+  return value;
+}
+
+const char *ffi_string(SEXP x) {
+  ffi_require(TYPEOF(x) == STRSXP && XLENGTH(x) == 1, "Expected a string.");
+  return CHAR(STRING_ELT(x, 0));
+}
+
+double *ffi_new_doubles(SEXP list, int index, R_xlen_t rows, int columns) {
+  SEXP x =
+      columns < 0 ? Rf_allocVector(REALSXP, rows) : Rf_allocMatrix(REALSXP, (int)rows, columns);
+  SET_VECTOR_ELT(list, index, x);
+  fg_advise_huge_pages(REAL(x), sizeof(double) * XLENGTH(x));
+  return REAL(x);
+}
