@@ -16,8 +16,12 @@ quantile_knots <- function(rows, spec, k, extra = NULL) {
 check_distinct <- function(spec, k, count) {
   if (count < k) {
     abort(
-      "basis_size", "`k` is %d in `%s`, but there are only %d distinct values of %s.\n%s",
-      k, spec$label, count, quoted(spec$term),
+      "basis_size",
+      "`k` is %d in `%s`, but there are only %d distinct values of %s.\n%s",
+      k,
+      spec$label,
+      count,
+      quoted(spec$term),
       if (count > 3) sprintf("Use `k = %d` or less.", count) else "Use a parametric term."
     )
   }
@@ -46,20 +50,28 @@ construct_cubic <- function(spec, rows, knots) {
 # Two knots give the ends of the cycle, and the rest are placed among them and the data.
 construct_cyclic <- function(spec, rows, knots) {
   given <- knots[[spec$term]]
-  if (length(given) %in% c(0, 2)) given <- quantile_knots(rows, spec, basis_size(spec, 4), given)
+  if (length(given) %in% c(0, 2)) {
+    given <- quantile_knots(rows, spec, basis_size(spec, 4), given)
+  }
   construct_on(spec, given, check_increasing(spec, given))
 }
 
 construct_p_spline <- function(spec, rows, knots) {
   range <- column_range(rows, spec$term)
   count <- distinct_values(rows, spec$term)$count
-  if (count == 1) check_distinct(spec, basis_size(spec, 2), count)
+  if (count == 1) {
+    check_distinct(spec, basis_size(spec, 2), count)
+  }
   grid <- seq(range[1], range[2], length.out = 4 * basis_size(spec, 10))
   smooth <- construct_on(spec, grid, knots[[spec$term]])
   if (count < smooth$bs.dim) {
     warn(
-      "basis_size", "`k` is %d in `%s`, but `%s` has only %d distinct values.",
-      smooth$bs.dim, spec$label, spec$term, count
+      "basis_size",
+      "`k` is %d in `%s`, but `%s` has only %d distinct values.",
+      smooth$bs.dim,
+      spec$label,
+      spec$term,
+      count
     )
   }
   smooth
@@ -72,21 +84,30 @@ b_spline_margin <- function(x, knots, order, cyclic = FALSE) {
   cells <- cells[knots[cells] < knots[cells + 1]]
   breaks <- c(knots[cells], knots[columns + 1])
   powers <- seq_len(order) - 1
-  inner <- vapply(cells, function(cell) {
-    own <- knots[cell + (1 - order):order]
-    t(splines::splineDesign(own, rep(knots[cell], order), order, powers) / factorial(powers))
-  }, numeric(order^2))
-  dim(inner) <- c(order, order, length(cells))
-
-  last <- matrix(inner[, , length(cells)], order)
-  width <- diff(breaks)[length(cells)]
-  at_end <- last %*% outer(powers, powers, function(k, j) choose(k, j) * width^pmax(k - j, 0))
-  linear <- rep(powers < 2, each = order)
+  inner <- vapply(
+    cells,
+    function(cell) {
+      own <- knots[cell + (1 - order):order]
+      t(splines::splineDesign(own, rep(knots[cell], order), order, powers) / factorial(powers))
+    },
+    numeric(order^2)
+  )
+  tail <- function(cell, at) {
+    known <- powers[powers < 2]
+    values <- splines::splineDesign(knots, rep(at, length(known)), order, known)
+    c(t(values[, cell - order + seq_len(order), drop = FALSE]), numeric(order * sum(powers >= 2)))
+  }
   list(
-    kind = "spline", columns = columns, width = order, x = list(x), shift = 0, knots = breaks,
-    degree = order - 1, cyclic = cyclic,
+    kind = "spline",
+    columns = columns,
+    width = order,
+    x = list(x),
+    shift = 0,
+    knots = breaks,
+    degree = order - 1,
+    cyclic = cyclic,
     first = as.integer(c(cells[1], cells, cells[length(cells)]) - order),
-    coef = c(inner[, , 1] * linear, inner, at_end * linear)
+    coef = c(tail(cells[1], breaks[1]), inner, tail(max(cells), max(breaks)))
   )
 }
 

@@ -7,7 +7,11 @@ thin_plate_order <- function(dimension, m) {
 # The factor before fg_thin_plate() in inst/kernels/margins.h.
 thin_plate_constant <- function(dimension, m) {
   half <- dimension / 2
-  numerator <- if (dimension %% 2 == 0) (-1)^(m + 1 + half) / factorial(m - half) else gamma(half - m)
+  numerator <- if (dimension %% 2 == 0) {
+    (-1)^(m + 1 + half) / factorial(m - half)
+  } else {
+    gamma(half - m)
+  }
   numerator / (4^m * pi^half * factorial(m - 1))
 }
 
@@ -19,11 +23,13 @@ monomial_powers <- function(dimension, m) {
 
 with_seed <- function(seed, code) {
   before <- globalenv()$.Random.seed
-  on.exit(if (is.null(before)) {
-    rm(".Random.seed", envir = globalenv())
-  } else {
-    assign(".Random.seed", before, envir = globalenv())
-  })
+  on.exit(
+    if (is.null(before)) {
+      rm(".Random.seed", envir = globalenv())
+    } else {
+      assign(".Random.seed", before, envir = globalenv())
+    }
+  )
   set.seed(seed, kind = "default", normal.kind = "default")
   code
 }
@@ -46,7 +52,9 @@ radial_knots <- function(spec, rows, shift) {
   }
   columns <- lapply(spec$term, column_values, rows = rows)
   distinct <- .Call(ffi_text_order, columns, shift, getOption("scipen", 0), rows$threads)
-  if (length(distinct) > most) columns <- lapply(columns, `[`, distinct[choose(length(distinct))])
+  if (length(distinct) > most) {
+    columns <- lapply(columns, `[`, distinct[choose(length(distinct))])
+  }
   sorted_distinct_rows(Map(`-`, columns, shift))
 }
 
@@ -67,7 +75,9 @@ null_space <- function(constraints) {
   for (i in seq_len(nrow(constraints))) {
     last <- k + 1 - i
     v <- drop(constraints[i, ] %*% basis) * (seq_len(k) <= last)
-    if (all(v == 0)) next
+    if (all(v == 0)) {
+      next
+    }
     v <- v / max(abs(v))
     v[last] <- v[last] + if (v[last] < 0) -sqrt(sum(v^2)) else sqrt(sum(v^2))
     basis <- basis - tcrossprod(basis %*% v, v) * (2 / sum(v^2))
@@ -89,7 +99,9 @@ thin_plate_size <- function(spec, null_dimension) {
 construct_thin_plate <- function(spec, rows, knots) {
   spec$p.order[is.na(spec$p.order)] <- 0
   m <- thin_plate_order(spec$dim, spec$p.order[1])
-  if (m > 8) abort("limit", "`m` is %d in `%s`, and the limit is 8.", m, spec$label)
+  if (m > 8) {
+    abort("limit", "`m` is %d in `%s`, and the limit is 8.", m, spec$label)
+  }
   powers <- monomial_powers(spec$dim, m)
   null_dimension <- nrow(powers)
   k <- thin_plate_size(spec, null_dimension)
@@ -107,7 +119,12 @@ construct_thin_plate <- function(spec, rows, knots) {
   free <- null_space(crossprod(monomials, vectors))
   penalty <- crossprod(free, if (truncated) kernel$values * free else kernel$vectors %*% free)
 
-  spec[c("bs.dim", "df", "rank", "null.space.dim")] <- list(k, k, k - null_dimension, null_dimension)
+  spec[c("bs.dim", "df", "rank", "null.space.dim")] <- list(
+    k,
+    k,
+    k - null_dimension,
+    null_dimension
+  )
   spec$drop.null <- if (isTRUE(spec$p.order[2] == 0)) null_dimension else 0
   penalty <- as_dense(list((penalty + t(penalty)) / 2, diag(0, null_dimension)))
   spec$S <- if (spec$fixed) list() else list(penalty)
@@ -124,8 +141,12 @@ check_knot_count <- function(spec, k, count, given) {
   most <- if (is.list(spec$xt)) spec$xt$max.knots %||% 2000 else 2000
   if (count < k && (given || count == most)) {
     abort(
-      "basis_size", "`k` is %d in `%s`, which has only %d knots.\nLower `k` or %s.", k, spec$label,
-      count, if (given) "give more `knots`" else "raise `xt = list(max.knots = )`"
+      "basis_size",
+      "`k` is %d in `%s`, which has only %d knots.\nLower `k` or %s.",
+      k,
+      spec$label,
+      count,
+      if (given) "give more `knots`" else "raise `xt = list(max.knots = )`"
     )
   }
   check_distinct(spec, k, count)
@@ -168,14 +189,26 @@ thin_plate_margin <- function(smooth, rows) {
   weights <- thin_plate_constant(smooth$dim, m) * smooth$UZ[centres, , drop = FALSE]
   polynomial <- smooth$UZ[-centres, , drop = FALSE]
   margin <- list(
-    columns = ncol(weights), width = ncol(weights), x = lapply(smooth$term, column_values, rows = rows),
-    shift = as.double(smooth$shift), knots = smooth$Xu, map = thin_plate_map(smooth)
+    columns = ncol(weights),
+    width = ncol(weights),
+    x = lapply(smooth$term, column_values, rows = rows),
+    shift = as.double(smooth$shift),
+    knots = smooth$Xu,
+    map = thin_plate_map(smooth)
   )
-  c(margin, if (smooth$dim == 1) {
-    thin_plate_table(drop(smooth$Xu), m, weights, polynomial)
-  } else {
-    list(kind = "radial", degree = m, powers = monomial_powers(smooth$dim, m), coef = t(rbind(weights, polynomial)))
-  })
+  c(
+    margin,
+    if (smooth$dim == 1) {
+      thin_plate_table(drop(smooth$Xu), m, weights, polynomial)
+    } else {
+      list(
+        kind = "radial",
+        degree = m,
+        powers = monomial_powers(smooth$dim, m),
+        coef = t(rbind(weights, polynomial))
+      )
+    }
+  )
 }
 
 # In one dimension the basis is a polynomial between knots, so a row costs a look-up and not a
@@ -189,5 +222,11 @@ thin_plate_table <- function(knots, m, weights, polynomial) {
   }
   # Beyond the knots the higher powers cancel, but for rounding that extrapolation would magnify.
   coef[, -seq_len(m), c(1, length(origins))] <- 0
-  list(kind = "spline", degree = 2 * m - 1, cyclic = FALSE, first = integer(length(origins)), coef = coef)
+  list(
+    kind = "spline",
+    degree = 2 * m - 1,
+    cyclic = FALSE,
+    first = integer(length(origins)),
+    coef = coef
+  )
 }

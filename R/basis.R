@@ -6,7 +6,9 @@
 native_bases <- function() {
   list(
     tp = list(
-      construct = construct_thin_plate, class = "tprs.smooth", margin = thin_plate_margin,
+      construct = construct_thin_plate,
+      class = "tprs.smooth",
+      margin = thin_plate_margin,
       finish = scale_thin_plate
     ),
     cr = list(construct = construct_cubic, class = "cr.smooth", margin = cubic_margin),
@@ -29,13 +31,23 @@ start_basis <- function(spec, rows, knots, margins) {
   native <- native_bases()[[basis_name(spec)]]
   if (is.null(native)) {
     abort(
-      "unsupported", "The basis `bs = \"%s\"` in `%s` is not supported. These are: %s.",
-      basis_name(spec), spec$label, quoted(names(native_bases()))
+      "unsupported",
+      "The basis `bs = \"%s\"` in `%s` is not supported. These are: %s.",
+      basis_name(spec),
+      spec$label,
+      quoted(names(native_bases()))
     )
   }
-  for (name in spec$term) check_smoothable(rows$frame[[name]], name, spec$label)
+  for (name in spec$term) {
+    check_smoothable(rows$frame[[name]], name, spec$label)
+  }
   if (spec$dim > 1 && basis_name(spec) != "tp") {
-    abort("term", "The basis `bs = \"%s\"` in `%s` takes one variable.", basis_name(spec), spec$label)
+    abort(
+      "term",
+      "The basis `bs = \"%s\"` in `%s` takes one variable.",
+      basis_name(spec),
+      spec$label
+    )
   }
   register_basis(native$construct(spec, rows, knots), rows, margins)
 }
@@ -48,9 +60,14 @@ finish_basis <- function(basis, engine) {
 check_smoothable <- function(x, name, label) {
   if (is.factor(x) || !is.numeric(unclass(x))) {
     abort(
-      "term", "`%s` needs `%s` to be numeric, but it is %s.", label, name,
+      "term",
+      "`%s` needs `%s` to be numeric, but it is %s.",
+      label,
+      name,
       if (is.factor(x)) "a factor or character" else typeof(x)
     )
   }
-  if (NCOL(x) > 1) abort("unsupported", "`%s` in `%s` is a matrix, which is not supported.", name, label)
+  if (NCOL(x) > 1) {
+    abort("unsupported", "`%s` in `%s` is a matrix, which is not supported.", name, label)
+  }
 }

@@ -33,7 +33,9 @@ as_dense <- function(blocks) {
   rows <- row_spans(blocks)
   columns <- column_spans(blocks)
   dense <- matrix(0, sum(lengths(rows)), sum(lengths(columns)))
-  for (i in seq_along(blocks)) dense[rows[[i]], columns[[i]]] <- blocks[[i]]
+  for (i in seq_along(blocks)) {
+    dense[rows[[i]], columns[[i]]] <- blocks[[i]]
+  }
   dense
 }
 

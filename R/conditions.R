@@ -18,10 +18,13 @@ explaining <- function(class, context, code) {
 
 # Called from C, once the engine has returned.
 engine_failure <- function(class, message) {
-  switch(class,
+  switch(
+    class,
     memory = abort(class, "There is not enough memory for this model."),
     numerical = abort(
-      class, "The fit broke down. %s\nCheck for extreme values, or use a smaller `k`.", message
+      class,
+      "The fit broke down. %s\nCheck for extreme values and separation, or use a smaller `k`.",
+      message
     ),
     internal = abort(class, "Internal error in fastgam: %s", message),
     abort(class, "%s", message)
@@ -50,13 +53,17 @@ check_count <- function(x, name, most) {
 }
 
 check_flag <- function(x, name) {
-  if (!isTRUE(x) && !isFALSE(x)) abort("argument", "`%s` must be TRUE or FALSE.", name)
+  if (!isTRUE(x) && !isFALSE(x)) {
+    abort("argument", "`%s` must be TRUE or FALSE.", name)
+  }
   x
 }
 
 # As match.arg(), with a classed error.
 check_choice <- function(x, name, choices) {
-  if (identical(x, choices)) x <- choices[1]
+  if (identical(x, choices)) {
+    x <- choices[1]
+  }
   found <- if (is.character(x) && length(x) == 1) pmatch(x, choices) else NA
   if (is.na(found)) {
     abort("argument", "`%s` must be one of %s, not %s.", name, quoted(choices, 10), deparse1(x))

@@ -13,8 +13,12 @@
 #' @examples
 #' fastgam(mpg ~ s(wt), data = mtcars, control = fastgam_control(tolerance = 1e-8))
 #' @export
-fastgam_control <- function(tolerance = 1e-6, max_iterations = 100, cache_mb = 4096,
-                            progress = interactive()) {
+fastgam_control <- function(
+  tolerance = 1e-6,
+  max_iterations = 100,
+  cache_mb = 4096,
+  progress = interactive()
+) {
   list(
     tolerance = check_positive(tolerance, "tolerance"),
     max_iterations = check_count(max_iterations, "max_iterations", 1e6),
@@ -24,7 +28,9 @@ fastgam_control <- function(tolerance = 1e-6, max_iterations = 100, cache_mb = 4
 }
 
 as_control <- function(control) {
-  if (!is.list(control)) abort("argument", "`control` must come from `fastgam_control()`.")
+  if (!is.list(control)) {
+    abort("argument", "`control` must come from `fastgam_control()`.")
+  }
   known <- (names(control) %||% character(length(control))) %in% names(formals(fastgam_control))
   check_no_dots("fastgam_control", control[!known])
   do.call(fastgam_control, control)

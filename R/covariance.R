@@ -10,8 +10,12 @@ posterior <- function(model, fit) {
   reported <- block_between(model$forward, influence, model$inverse)
   edf <- diag(reported)
   list(
-    root = root, covariance = covariance, influence = influence, F = reported,
-    edf = edf, edf1 = 2 * edf - rowSums(reported * t(reported))
+    root = root,
+    covariance = covariance,
+    influence = influence,
+    F = reported,
+    edf = edf,
+    edf1 = 2 * edf - rowSums(reported * t(reported))
   )
 }
 
@@ -20,8 +24,11 @@ covariance_fields <- function(model, fit, post, scale) {
   to_gam <- function(covariance) block_sandwich(model$forward, covariance)
   root <- t(block_times(transposed(model$inverse), t(gram_root(fit$gram))))
   fields <- list(
-    Vp = scale * to_gam(post$covariance), Ve = scale * to_gam(post$influence %*% post$covariance),
-    edf = post$edf, edf1 = post$edf1, F = post$F,
+    Vp = scale * to_gam(post$covariance),
+    Ve = scale * to_gam(post$influence %*% post$covariance),
+    edf = post$edf,
+    edf1 = post$edf1,
+    F = post$F,
     R = rbind(root, matrix(0, ncol(root) - nrow(root), ncol(root)))
   )
   if (length(fit$gradient) == 0) {
@@ -30,10 +37,15 @@ covariance_fields <- function(model, fit, post, scale) {
   correction <- smoothing_uncertainty(model, fit, post$root, scale)
   corrected <- scale * post$covariance + correction$covariance
   edf2 <- diag(block_between(model$forward, corrected %*% fit$gram, model$inverse)) / scale
-  c(fields, list(
-    Vc = to_gam(corrected), edf2 = if (sum(edf2) > sum(post$edf1)) post$edf1 else edf2,
-    V.sp = correction$sp_covariance, db.drho = block_times(model$forward, fit$jacobian)
-  ))
+  c(
+    fields,
+    list(
+      Vc = to_gam(corrected),
+      edf2 = if (sum(edf2) > sum(post$edf1)) post$edf1 else edf2,
+      V.sp = correction$sp_covariance,
+      db.drho = block_times(model$forward, fit$jacobian)
+    )
+  )
 }
 
 # The correction of Wood, Pya and Saefken (2016) for having estimated the smoothing parameters.
@@ -52,15 +64,21 @@ smoothing_uncertainty <- function(model, fit, root, scale) {
   # The second part differentiates the Cholesky factor of X'WX + S, in gam()'s basis and order.
   inverse <- as_dense(model$inverse)
   p <- nrow(inverse)
-  if (ncol(inverse) > p) inverse <- inverse[, qr(inverse, tol = 1e-12)$pivot[seq_len(p)], drop = FALSE]
+  if (ncol(inverse) > p) {
+    inverse <- inverse[, qr(inverse, tol = 1e-12)$pivot[seq_len(p)], drop = FALSE]
+  }
   triangle <- qr.R(qr(root %*% inverse, tol = 0))
   whitening <- t(backsolve(triangle, t(inverse), transpose = TRUE))
   half_upper <- upper.tri(triangle) + diag(0.5, p)
-  changes <- vapply(rho, function(j) {
-    own <- model$owner == j - 1
-    diagonal <- drop(model$penalties[, own, drop = FALSE] %*% fit$sp[own])
-    half_upper * crossprod(sqrt(diagonal[diagonal > 0]) * whitening[diagonal > 0, , drop = FALSE])
-  }, numeric(p^2))
+  changes <- vapply(
+    rho,
+    function(j) {
+      own <- model$owner == j - 1
+      diagonal <- drop(model$penalties[, own, drop = FALSE] %*% fit$sp[own])
+      half_upper * crossprod(sqrt(diagonal[diagonal > 0]) * whitening[diagonal > 0, , drop = FALSE])
+    },
+    numeric(p^2)
+  )
   mixed <- changes %*% t(chol(result$sp_covariance[rho, rho]))
   dim(mixed) <- c(p, p * length(rho))
   result$covariance <- in_mean + scale * whitening %*% tcrossprod(tcrossprod(mixed), whitening)

@@ -1,36 +1,35 @@
 # From a formula and its rows to gam()'s model matrix, held as raw blocks and the maps from them.
 
-parse_formula <- function(formula) {
-  if (is.list(formula)) abort("unsupported", "A list of formulas is not supported.")
-  if (!inherits(formula, "formula")) abort("formula", "`formula` must be a formula, such as `y ~ s(x)`.")
-  if (length(formula) != 3) abort("formula", "`formula` has no response on its left-hand side.")
-  parsed <- explaining("formula", "`formula` could not be read", mgcv::interpret.gam(formula))
-  if (length(parsed$smooth.spec) == 0 && !parsed$pfok) abort("formula", "`formula` has no terms.")
-  check_smooth_specs(parsed$smooth.spec)
-  parsed
-}
-
 check_knots <- function(knots) {
   if (!is.null(knots) && (!is.list(knots) || (length(knots) > 0 && is.null(names(knots))))) {
     abort("argument", "`knots` must be a list, named by variable.")
   }
   knots <- Filter(Negate(is.null), as.list(knots))
-  Map(function(values, name) {
-    if (!is.numeric(unclass(values)) || !all(is.finite(values)) || length(values) == 0) {
-      abort("argument", "The `knots` for `%s` must be finite numbers.", name)
-    }
-    as.double(values)
-  }, knots, names(knots))
+  Map(
+    function(values, name) {
+      if (!is.numeric(unclass(values)) || !all(is.finite(values)) || length(values) == 0) {
+        abort("argument", "The `knots` for `%s` must be finite numbers.", name)
+      }
+      as.double(values)
+    },
+    knots,
+    names(knots)
+  )
 }
 
 # Opens the `engine` on the rows, and returns it with the `design`.
 build_design <- function(parsed, rows, response, knots, sp, select, session) {
+  check_smooth_specs(parsed$specs)
   margins <- new_margins()
-  pterms <- parametric_terms(parsed$pf, rows$frame)
+  pterms <- parametric_terms(parsed$parametric, rows$frame)
   parametric <- parametric_design(pterms, rows, margins)
-  terms <- lapply(parsed$smooth.spec, start_smooth, rows = rows, knots = knots, margins = margins)
+  terms <- lapply(parsed$specs, start_smooth, rows = rows, knots = knots, margins = margins)
   blocks <- c(parametric$blocks, lapply(terms, function(term) term$block))
-  labels <- c("(Intercept)", attr(pterms, "term.labels"), vapply(terms, function(term) term$spec$label, ""))
+  labels <- c(
+    "(Intercept)",
+    attr(pterms, "term.labels"),
+    vapply(terms, function(term) term$spec$label, "")
+  )
   check_size(vapply(blocks, block_columns, 0, margins = margins), labels)
   passes <- if (response$family == "gaussian identity") 4 else 8
   engine <- open_engine(session, nrow(rows$frame), margins, response, blocks, passes)
@@ -40,10 +39,18 @@ build_design <- function(parsed, rows, response, knots, sp, select, session) {
   indexed <- index_smooths(part("smooth"), ncol(parametric$map), sp)
   names <- lapply(indexed$smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
   design <- list(
-    blocks = blocks, maps = c(list(parametric$map), part("map")),
-    smooths = indexed$smooths, sp = indexed$sp, names = c(colnames(parametric$map), unlist(names)),
-    means = c(drop(column_means(engine, parametric$blocks) %*% parametric$map), unlist(part("means"))),
-    pterms = pterms, assign = parametric$assign, contrasts = parametric$contrasts,
+    blocks = blocks,
+    maps = c(list(parametric$map), part("map")),
+    smooths = indexed$smooths,
+    sp = indexed$sp,
+    names = c(colnames(parametric$map), unlist(names)),
+    means = c(
+      drop(column_means(engine, parametric$blocks) %*% parametric$map),
+      unlist(part("means"))
+    ),
+    pterms = pterms,
+    assign = parametric$assign,
+    contrasts = parametric$contrasts,
     intercept = attr(pterms, "intercept") > 0
   )
   list(engine = engine, design = design)

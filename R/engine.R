@@ -14,8 +14,12 @@ add_margin <- function(margins, margin) {
 }
 
 # A column of ones if `constant`, then the columns `x`, each less its shift and times its scale.
-stored_margin <- function(x = list(), shift = numeric(length(x)), scale = rep(1, length(x)),
-                          constant = length(x) == 0) {
+stored_margin <- function(
+  x = list(),
+  shift = numeric(length(x)),
+  scale = rep(1, length(x)),
+  constant = length(x) == 0
+) {
   width <- length(x) + constant
   list(kind = "stored", columns = width, width = width, x = x, shift = shift, scale = scale)
 }
@@ -47,11 +51,26 @@ open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1) 
 
 # Returns `sums`, `scores`, `gram` and the row `outputs` numbered in `keep`, with keep's names.
 # inst/kernels/modes.h says what each mode computes.
-run_pass <- function(engine, mode, blocks = list(), coef = NULL, form = NULL, gram = FALSE,
-                     stride = 1, parameters = 1, keep = integer()) {
+run_pass <- function(
+  engine,
+  mode,
+  blocks = list(),
+  coef = NULL,
+  form = NULL,
+  gram = FALSE,
+  stride = 1,
+  parameters = 1,
+  keep = integer()
+) {
   request <- list(
-    mode = mode, blocks = blocks, coef = coef, form = form, gram = gram, stride = stride,
-    parameters = parameters, keep = keep
+    mode = mode,
+    blocks = blocks,
+    coef = coef,
+    form = form,
+    gram = gram,
+    stride = stride,
+    parameters = parameters,
+    keep = keep
   )
   result <- .Call(ffi_pass, engine$handle, request)
   names(result$outputs) <- names(keep)

@@ -1,7 +1,9 @@
 # The families that the engine has kernels for, and what R needs to know about each.
 
 binomial_traits <- list(
-  links = c("logit", "probit", "cloglog"), canonical = "logit", scale = 1,
+  links = c("logit", "probit", "cloglog"),
+  canonical = "logit",
+  scale = 1,
   valid = function(low, high) low >= 0 && high <= 1,
   must = "between 0 and 1; give counts as `cbind(successes, failures)`"
 )
@@ -10,18 +12,25 @@ family_traits <- list(
   gaussian = list(links = "identity", canonical = "identity", valid = function(low, high) TRUE),
   binomial = binomial_traits,
   poisson = list(
-    links = "log", canonical = "log", scale = 1,
-    valid = function(low, high) low >= 0, must = "a count, so never negative"
+    links = "log",
+    canonical = "log",
+    scale = 1,
+    valid = function(low, high) low >= 0,
+    must = "a count, so never negative"
   ),
   Gamma = list(
-    links = "log", canonical = "inverse",
-    valid = function(low, high) low > 0, must = "positive"
+    links = "log",
+    canonical = "inverse",
+    valid = function(low, high) low > 0,
+    must = "positive"
   )
 )
 
 as_family <- function(family, envir) {
   explaining("family", "`family` is not a family", {
-    if (is.character(family)) family <- get(family, envir, mode = "function")
+    if (is.character(family)) {
+      family <- get(family, envir, mode = "function")
+    }
     if (is.function(family)) family <- family()
   })
   if (!inherits(family, "family")) {
@@ -30,8 +39,11 @@ as_family <- function(family, envir) {
   if (!isTRUE(family$link %in% family_traits[[family$family[1]]]$links)) {
     known <- vapply(family_traits, function(traits) paste(traits$links, collapse = ", "), "")
     abort(
-      "unsupported", "The %s family with the %s link is not supported.\nThese are: %s.",
-      family$family[1], toString(family$link), paste0(names(known), " (", known, ")", collapse = "; ")
+      "unsupported",
+      "The %s family with the %s link is not supported.\nThese are: %s.",
+      family$family[1],
+      toString(family$link),
+      paste0(names(known), " (", known, ")", collapse = "; ")
     )
   }
   family

@@ -52,12 +52,25 @@
 #' summary(fit)
 #' plot(fit, pages = 1, scheme = 2)
 #' @export
-fastgam <- function(formula, family = gaussian(), data = NULL, weights = NULL, subset = NULL,
-                    na.action = getOption("na.action"), # nolint: object_name_linter.
-                    offset = NULL, method = "REML", knots = NULL, sp = NULL, select = FALSE,
-                    gamma = 1, scale = 0, control = fastgam_control(),
-                    device = getOption("fastgam.device", "auto"),
-                    threads = getOption("fastgam.threads"), ...) {
+fastgam <- function(
+  formula,
+  family = gaussian(),
+  data = NULL,
+  weights = NULL,
+  subset = NULL,
+  na.action = getOption("na.action"), # nolint: object_name_linter.
+  offset = NULL,
+  method = "REML",
+  knots = NULL,
+  sp = NULL,
+  select = FALSE,
+  gamma = 1,
+  scale = 0,
+  control = fastgam_control(),
+  device = getOption("fastgam.device", "auto"),
+  threads = getOption("fastgam.threads"),
+  ...
+) {
   call <- match.call()
   check_no_dots("fastgam", match.call(expand.dots = FALSE)$...)
   check_choice(method, "method", "REML")
@@ -67,11 +80,13 @@ fastgam <- function(formula, family = gaussian(), data = NULL, weights = NULL, s
   select <- check_flag(select, "select")
   knots <- check_knots(knots)
   control <- as_control(control)
-  parsed <- parse_formula(formula)
-  if (is.matrix(data)) data <- as.data.frame(data)
+  if (is.matrix(data)) {
+    data <- as.data.frame(data)
+  }
+  parsed <- parse_formula(formula, data)
 
   with_session(device, threads, control, function(session) {
-    rows <- model_rows(parsed$fake.formula, data, call, na.action, session$threads)
+    rows <- model_rows(parsed, data, call, na.action, session$threads)
     response <- read_response(rows, family)
     built <- build_design(parsed, rows, response, knots, sp, select, session)
     model <- working_model(built$design, built$engine, family, scale, gamma)
@@ -81,8 +96,13 @@ fastgam <- function(formula, family = gaussian(), data = NULL, weights = NULL, s
     session$stage <- "Computing fitted values and covariances"
     fields <- c(
       fit_fields(built$engine, built$design, model, fit, response, family, session),
-      model_fields(formula, parsed, built$design, rows, family, data),
-      list(call = call, control = control, device = built$engine$device, format_version = format_version)
+      model_fields(parsed, built$design, rows, family, data),
+      list(
+        call = call,
+        control = control,
+        device = built$engine$device,
+        format_version = format_version
+      )
     )
     structure(Filter(Negate(is.null), fields), class = c("fastgam", "gam", "glm", "lm"))
   })
@@ -91,8 +111,11 @@ fastgam <- function(formula, family = gaussian(), data = NULL, weights = NULL, s
 check_enough_rows <- function(model, n_used) {
   if (model$scale == 0 && n_used <= model$gamma * model$null_dimension) {
     abort(
-      "data", "%d rows are not enough to estimate the scale and %d unpenalised coefficients%s.",
-      n_used, model$null_dimension, if (model$gamma > 1) sprintf(" with `gamma = %g`", model$gamma) else ""
+      "data",
+      "%d rows are not enough to estimate the scale and %d unpenalised coefficients%s.",
+      n_used,
+      model$null_dimension,
+      if (model$gamma > 1) sprintf(" with `gamma = %g`", model$gamma) else ""
     )
   }
 }

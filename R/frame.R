@@ -1,21 +1,33 @@
 # The model frame, without the copies that model.frame() makes to look for missing values.
 
 # `call` supplies the unevaluated weights, subset and offset.
-model_rows <- function(formula, data, call, na_action, threads) {
+model_rows <- function(parsed, data, call, na_action, threads) {
   extras <- as.list(call)[intersect(c("weights", "subset", "offset"), names(call))]
   build <- as.call(c(
-    list(quote(stats::model.frame), formula, data = quote(data), na.action = quote(stats::na.pass)),
+    list(
+      quote(stats::model.frame),
+      parsed$variables,
+      data = quote(data),
+      na.action = quote(stats::na.pass)
+    ),
     extras
   ))
   frame <- explaining("data", "The model's variables could not be collected", eval(build))
   rows <- new_rows(frame, threads)
-  if (has_missing(rows)) rows <- new_rows(drop_missing(frame, na_action), threads)
+  if (has_missing(rows)) {
+    rows <- new_rows(drop_missing(frame, na_action), threads)
+  }
   check_finite(rows)
   if (nrow(rows$frame) < 2) {
     abort("data", "A model needs at least 2 complete rows, but there are %d.", nrow(rows$frame))
   }
-  for (name in names(frame)[-1]) rows$frame[[name]] <- tidy_levels(rows$frame[[name]], name)
-  if (is.factor(frame[[1]])) rows$frame[[1]] <- tidy_levels(rows$frame[[1]], names(frame)[1])
+  for (name in names(frame)[-1]) {
+    rows$frame[[name]] <- tidy_levels(rows$frame[[name]], name)
+  }
+  if (is.factor(frame[[1]])) {
+    rows$frame[[1]] <- tidy_levels(rows$frame[[1]], names(frame)[1])
+  }
+  rows$frame <- smooth_columns(rows$frame, parsed$specs)
   rows
 }
 
@@ -41,7 +53,9 @@ complete_rows <- function(frame, class) {
   labels <- attr(frame, "row.names")
   structure(
     lapply(frame, function(x) if (is.matrix(x)) x[kept, , drop = FALSE] else x[kept]),
-    class = "data.frame", row.names = labels[kept], terms = attr(frame, "terms"),
+    class = "data.frame",
+    row.names = labels[kept],
+    terms = attr(frame, "terms"),
     na.action = structure(dropped, names = as.character(labels[dropped]), class = class)
   )
 }
@@ -71,7 +85,9 @@ check_finite <- function(rows) {
   for (name in names(rows$frame)) {
     if (count_missing(rows, name) > 0) {
       abort(
-        "missing", "`%s` has missing values, which `na.action` left in place.", column_label(name)
+        "missing",
+        "`%s` has missing values, which `na.action` left in place.",
+        column_label(name)
       )
     }
     if (is.double(rows$frame[[name]]) && has_infinite(rows, name)) {
@@ -84,9 +100,11 @@ check_finite <- function(rows) {
 # level, in the data as given.
 summarise_variables <- function(rows, parsed, data) {
   n <- nrow(rows$frame)
-  summaries <- lapply(stats::setNames(nm = parsed$pred.names), function(name) {
-    x <- if (name %in% names(data)) data[[name]] else get0(name, environment(parsed$pf))
-    if (is.environment(data)) x <- get0(name, data)
+  summaries <- lapply(stats::setNames(nm = parsed$predictors), function(name) {
+    x <- if (name %in% names(data)) data[[name]] else get0(name, environment(parsed$formula))
+    if (is.environment(data)) {
+      x <- get0(name, data)
+    }
     if (!is.atomic(x) || length(x) < n) {
       return(NULL)
     }
@@ -94,10 +112,35 @@ summarise_variables <- function(rows, parsed, data) {
       x <- as.factor(x)
       return(factor(levels(x)[which.max(tabulate(x))], levels = levels(x)))
     }
-    if (is.matrix(x) && ncol(x) > 1 && name %in% all.vars(parsed$pf[-2])) {
+    if (is.matrix(x) && ncol(x) > 1 && name %in% all.vars(parsed$parametric[-2])) {
       return(rbind(apply(unname(x), 2, function(x) three_figures(x, rows$threads)[2])))
     }
-    if (identical(x, rows$frame[[name]])) column_figures(rows, name) else three_figures(x, rows$threads)
+    if (identical(x, rows$frame[[name]])) {
+      column_figures(rows, name)
+    } else {
+      three_figures(x, rows$threads)
+    }
   })
   Filter(Negate(is.null), summaries)
+}
+
+# mgcv's code, as in plot(), looks a smooth's variable up by its code, which has backticks where
+# the column's name has none, and wants a date as a plain number.
+smooth_columns <- function(frame, smooths) {
+  for (code in smooth_variables(smooths)) {
+    name <- if (code %in% names(frame)) code else column_name(str2lang(code))
+    x <- frame[[name]]
+    if (is.object(x) && !is.null(time_unit(x))) {
+      frame[[name]] <- structure(as.double(x), time_unit = time_unit(x))
+    }
+    frame[[code]] <- frame[[name]]
+  }
+  frame
+}
+
+time_unit <- function(x) {
+  if (inherits(x, "difftime")) {
+    return(units(x))
+  }
+  Find(function(class) inherits(x, class), c("Date", "POSIXct")) %||% attr(x, "time_unit")
 }

@@ -25,14 +25,20 @@ gpu_info <- function() {
 #' @export
 print.fastgam_gpu_info <- function(x, ...) {
   version <- function(code) sprintf("%d.%d", code %/% 1000, code %% 1000 %/% 10)
-  writeLines(if (x$available) {
-    sprintf(
-      "%s: %.0f GiB, sm_%d, driver for CUDA %s, NVRTC %s",
-      x$name, x$memory / 2^30, x$architecture, version(x$driver), version(x$nvrtc)
-    )
-  } else {
-    paste("No GPU can be used.", x$reason)
-  })
+  writeLines(
+    if (x$available) {
+      sprintf(
+        "%s: %.0f GiB, sm_%d, driver for CUDA %s, NVRTC %s",
+        x$name,
+        x$memory / 2^30,
+        x$architecture,
+        version(x$driver),
+        version(x$nvrtc)
+      )
+    } else {
+      paste("No GPU can be used.", x$reason)
+    }
+  )
   invisible(x)
 }
 
@@ -61,7 +67,9 @@ prepare_cache <- function(folder, keep = 200) {
 cuda_options <- function() {
   cuda_state$sources <- cuda_state$sources %||% kernel_sources()
   folder <- path.expand(getOption("fastgam.cache_dir", tools::R_user_dir("fastgam", "cache")))
-  if (!identical(folder, cuda_state$cache)) cuda_state$cache <- prepare_cache(folder)
+  if (!identical(folder, cuda_state$cache)) {
+    cuda_state$cache <- prepare_cache(folder)
+  }
   list(home = Sys.getenv("CUDA_HOME"), cache = cuda_state$cache, sources = cuda_state$sources)
 }
 
@@ -77,7 +85,8 @@ device_costs <- function(n, margins, blocks, passes, threads) {
   inputs <- sum(vapply(margins, function(margin) max(length(margin$x), 1), 0))
   starting <- if (.Call(ffi_gpu_counters)[["started"]]) 0.015 else 1.5
   c(
-    cpu = n * (passes * (2e-8 + 1.2e-11 * nonzeros^2 + 6e-10 * nonzeros) + 4e-11 * radial_work) /
+    cpu = n *
+      (passes * (2e-8 + 1.2e-11 * nonzeros^2 + 6e-10 * nonzeros) + 4e-11 * radial_work) /
       threads^0.85,
     cuda = starting + n * (1e-9 * (inputs + 5) + passes * (3e-11 * columns + 5e-14 * columns^2))
   )

@@ -25,10 +25,20 @@
 #' predict(fit, data.frame(Wind = c(5, 15), Temp = 80), type = "response", se.fit = TRUE)
 #' @export
 # nolint start: object_name_linter.
-predict.fastgam <- function(object, newdata = NULL, type = "link", se.fit = FALSE, terms = NULL,
-                            exclude = NULL, na.action = stats::na.pass, unconditional = FALSE,
-                            iterms.type = NULL, device = getOption("fastgam.device", "auto"),
-                            threads = getOption("fastgam.threads"), ...) {
+predict.fastgam <- function(
+  object,
+  newdata = NULL,
+  type = "link",
+  se.fit = FALSE,
+  terms = NULL,
+  exclude = NULL,
+  na.action = stats::na.pass,
+  unconditional = FALSE,
+  iterms.type = NULL,
+  device = getOption("fastgam.device", "auto"),
+  threads = getOption("fastgam.threads"),
+  ...
+) {
   # nolint end
   type <- check_choice(type, "type", c("link", "response", "terms", "iterms", "lpmatrix"))
   covariance <- if (check_flag(se.fit, "se.fit")) prediction_covariance(object, unconditional)
@@ -39,7 +49,8 @@ predict.fastgam <- function(object, newdata = NULL, type = "link", se.fit = FALS
       prediction_rows(object, newdata, na.action, session$threads)
     }
     design <- prediction_design(object, rows, terms, exclude, session)
-    result <- switch(type,
+    result <- switch(
+      type,
       link = ,
       response = predict_mean(object, design, covariance, type == "response"),
       terms = ,
@@ -48,10 +59,16 @@ predict.fastgam <- function(object, newdata = NULL, type = "link", se.fit = FALS
     )
     result <- lapply(result, label_rows, frame = rows$frame)
     if (type == "lpmatrix") {
-      offset <- if (is.null(design$offset)) 0 else stats::napredict(attr(rows$frame, "na.action"), design$offset)
+      offset <- if (is.null(design$offset)) {
+        0
+      } else {
+        stats::napredict(attr(rows$frame, "na.action"), design$offset)
+      }
       return(structure(result$fit, model.offset = offset))
     }
-    if (!se.fit) result <- result$fit
+    if (!se.fit) {
+      result <- result$fit
+    }
     if (type %in% c("terms", "iterms") && attr(object$pterms, "intercept")) {
       attr(result, "constant") <- object$coefficients[1]
     }
@@ -69,7 +86,11 @@ prediction_covariance <- function(object, unconditional) {
 # Names the rows, and puts back those that were missing.
 label_rows <- function(x, frame) {
   labels <- as.character(attr(frame, "row.names"))
-  if (is.matrix(x)) rownames(x) <- labels else names(x) <- labels
+  if (is.matrix(x)) {
+    rownames(x) <- labels
+  } else {
+    names(x) <- labels
+  }
   stats::napredict(attr(frame, "na.action"), x)
 }
 
@@ -88,22 +109,41 @@ prediction_design <- function(object, rows, terms, exclude, session) {
   })
   labels <- c(labels, vapply(object$smooth, function(smooth) smooth$label, ""))
   unknown <- setdiff(c(terms, exclude), labels)
-  if (length(unknown) > 0) warn("terms", "The model has no term %s.", quoted(unknown))
+  if (length(unknown) > 0) {
+    warn("terms", "The model has no term %s.", quoted(unknown))
+  }
   wanted <- labels %in% setdiff(terms %||% labels, exclude)
 
   smooths <- lapply(object$smooth[wanted[-seq_along(parts)]], function(smooth) {
     design <- smooth_design(smooth, rows, margins)
-    list(label = smooth$label, blocks = list(design$block), columns = smooth$first.para:smooth$last.para, map = design$map)
+    list(
+      label = smooth$label,
+      blocks = list(design$block),
+      columns = smooth$first.para:smooth$last.para,
+      map = design$map
+    )
   })
   parts <- c(parts[wanted[seq_along(parts)]], smooths)
-  if (!is.null(terms)) parts <- parts[order(match(vapply(parts, function(part) part$label, ""), terms))]
+  if (!is.null(terms)) {
+    parts <- parts[order(match(vapply(parts, function(part) part$label, ""), terms))]
+  }
   ones <- list(blocks = parametric$blocks[1], columns = integer(), map = matrix(0, 1, 0))
   whole <- join_parts(c(list(ones), parts), margins)
   offsets <- variable_names(object$pterms)[attr(object$pterms, "offset")]
   list(
-    parts = parts, ones = ones, whole = whole, margins = margins,
+    parts = parts,
+    ones = ones,
+    whole = whole,
+    margins = margins,
     offset = Reduce(`+`, lapply(offsets, column_values, rows = rows)),
-    engine = open_engine(session, nrow(rows$frame), margins, list(family = "gaussian identity"), whole$blocks)
+    argument_offset = as.vector(rows$frame[["(offset)"]]),
+    engine = open_engine(
+      session,
+      nrow(rows$frame),
+      margins,
+      list(family = "gaussian identity"),
+      whole$blocks
+    )
   )
 }
 
@@ -114,22 +154,39 @@ join_parts <- function(parts, margins) {
   columns <- lapply(parts, function(part) part$columns)
   at <- spans(lengths(columns))
   map <- matrix(0, sum(lengths(raw)), sum(lengths(columns)))
-  for (i in seq_along(parts)) map[unlist(raw[match(parts[[i]]$blocks, blocks)]), at[[i]]] <- parts[[i]]$map
+  for (i in seq_along(parts)) {
+    map[unlist(raw[match(parts[[i]]$blocks, blocks)]), at[[i]]] <- parts[[i]]$map
+  }
   list(blocks = blocks, columns = unlist(columns), map = map)
 }
 
 predict_part <- function(engine, part, coefficients, covariance) {
   own <- part$columns
-  form <- if (!is.null(covariance)) block_sandwich(list(part$map), covariance[own, own, drop = FALSE])
+  form <- if (!is.null(covariance)) {
+    block_sandwich(list(part$map), covariance[own, own, drop = FALSE])
+  }
   keep <- c(fit = 1L, se.fit = if (!is.null(form)) 2L)
-  run_pass(engine, "predict", part$blocks, part$map %*% coefficients[own], form, keep = keep)$outputs
+  run_pass(
+    engine,
+    "predict",
+    part$blocks,
+    part$map %*% coefficients[own],
+    form,
+    keep = keep
+  )$outputs
 }
 
 predict_mean <- function(object, design, covariance, response) {
   result <- predict_part(design$engine, design$whole, object$coefficients, covariance)
-  if (!is.null(design$offset)) result$fit <- result$fit + design$offset
+  if (!is.null(design$offset)) {
+    # As in predict.gam(), the `offset` argument counts only here: beside an offset() term, at the
+    # fitted rows.
+    result$fit <- result$fit + design$offset + (design$argument_offset %||% 0)
+  }
   if (response && design$engine$n > 0) {
-    if (!is.null(covariance)) result$se.fit <- result$se.fit * abs(object$family$mu.eta(result$fit))
+    if (!is.null(covariance)) {
+      result$se.fit <- result$se.fit * abs(object$family$mu.eta(result$fit))
+    }
     result$fit <- object$family$linkinv(result$fit)
   }
   result
@@ -137,7 +194,10 @@ predict_mean <- function(object, design, covariance, response) {
 
 predict_terms <- function(object, design, covariance, with_mean, mean_type) {
   parts <- Filter(function(part) part$label != "(Intercept)", design$parts)
-  smooths <- stats::setNames(object$smooth, vapply(object$smooth, function(smooth) smooth$label, ""))
+  smooths <- stats::setNames(
+    object$smooth,
+    vapply(object$smooth, function(smooth) smooth$label, "")
+  )
   means <- object$cmX * (!isTRUE(mean_type == 2) | seq_along(object$cmX) <= object$nsdf)
   columns <- lapply(parts, function(part) {
     result <- predict_part(design$engine, part, object$coefficients, covariance)
@@ -159,10 +219,23 @@ predict_terms <- function(object, design, covariance, with_mean, mean_type) {
 }
 
 predict_matrix <- function(object, design) {
-  x <- matrix(0, design$engine$n, length(object$coefficients), dimnames = list(NULL, names(object$coefficients)))
+  x <- matrix(
+    0,
+    design$engine$n,
+    length(object$coefficients),
+    dimnames = list(NULL, names(object$coefficients))
+  )
   for (part in design$parts) {
-    found <- run_pass(design$engine, "predict", part$blocks, part$map, keep = seq_along(part$columns))
-    for (j in seq_along(part$columns)) x[, part$columns[j]] <- found$outputs[[j]]
+    found <- run_pass(
+      design$engine,
+      "predict",
+      part$blocks,
+      part$map,
+      keep = seq_along(part$columns)
+    )
+    for (j in seq_along(part$columns)) {
+      x[, part$columns[j]] <- found$outputs[[j]]
+    }
   }
   x
 }

@@ -3,33 +3,51 @@
 prediction_rows <- function(object, newdata, na_action, threads) {
   terms <- stats::delete.response(object$terms)
   names <- variable_names(terms)
-  if (is.matrix(newdata)) newdata <- as.data.frame(newdata)
-  if (!is.list(newdata)) abort("newdata", "`newdata` must be a data frame or a list.")
+  if (is.matrix(newdata)) {
+    newdata <- as.data.frame(newdata)
+  }
+  if (!is.list(newdata)) {
+    abort("newdata", "`newdata` must be a data frame or a list.")
+  }
   frame <- if (!is.null(attr(newdata, "terms")) && all(names %in% names(newdata))) {
-    structure(as.list(newdata)[names], class = "data.frame", row.names = .row_names_info(newdata, 0))
+    structure(
+      as.list(newdata)[names],
+      class = "data.frame",
+      row.names = .row_names_info(newdata, 0)
+    )
   } else {
     evaluate_newdata(object, terms, newdata)
   }
-  for (name in names) frame[[name]] <- match_column(frame[[name]], object$model[[name]], name)
+  for (name in names) {
+    frame[[name]] <- match_column(frame[[name]], object$model[[name]], name)
+  }
 
   rows <- new_rows(frame, threads)
   if (has_missing(rows)) {
     # As in predict.gam(), na.pass gives NA for an incomplete row, and the others drop it.
     na_action <- match.fun(na_action %||% stats::na.pass)
-    if (identical(na_action, stats::na.exclude)) na_action <- stats::na.omit
-    if (identical(na_action, stats::na.pass)) na_action <- stats::na.exclude
+    if (identical(na_action, stats::na.exclude)) {
+      na_action <- stats::na.omit
+    }
+    if (identical(na_action, stats::na.pass)) {
+      na_action <- stats::na.exclude
+    }
     rows <- new_rows(drop_missing(frame, na_action), threads)
   }
   check_finite(rows)
+  rows$frame <- smooth_columns(rows$frame, object$smooth)
   rows
 }
 
 # A predictor must come from `newdata`: a variable of that name in the workspace is not its value.
 evaluate_newdata <- function(object, terms, newdata) {
   absent <- setdiff(intersect(all.vars(terms), names(object$var.summary)), names(newdata))
-  if (length(absent) > 0) abort("newdata", "%s was not found in `newdata`.", quoted(absent))
+  if (length(absent) > 0) {
+    abort("newdata", "%s was not found in `newdata`.", quoted(absent))
+  }
   explaining(
-    "newdata", "The model's variables could not be collected from `newdata`",
+    "newdata",
+    "The model's variables could not be collected from `newdata`",
     stats::model.frame(terms, newdata, na.action = stats::na.pass)
   )
 }
@@ -38,10 +56,16 @@ match_column <- function(x, fitted, name) {
   if (is.factor(fitted)) {
     return(match_levels(x, fitted, name))
   }
-  if (is.logical(x) && !is.logical(fitted) && all(is.na(x))) x <- `storage.mode<-`(x, "double")
+  if (is.logical(x) && !is.logical(fitted) && all(is.na(x))) {
+    x <- `storage.mode<-`(x, "double")
+  }
   if (!identical(column_type(x), column_type(fitted)) || mixes_units(x, fitted)) {
     abort(
-      "newdata", "`%s` has a different type or shape in `newdata` (%s) than in the fit (%s).", name, class(x)[1], class(fitted)[1]
+      "newdata",
+      "`%s` has a different type or shape in `newdata` (%s) than in the fit (%s).",
+      name,
+      time_unit(x) %||% class(x)[1],
+      time_unit(fitted) %||% class(fitted)[1]
     )
   }
   x
@@ -52,16 +76,22 @@ column_type <- function(x) c(is.factor(x) || is.character(x), is.logical(x), NCO
 # Dates, times and durations are numbers in different units. A plain number may stand for any of
 # them, as it does in the grids that plotting functions make.
 mixes_units <- function(x, fitted) {
-  unit <- function(x) c(intersect(class(x), c("Date", "POSIXct")), if (inherits(x, "difftime")) units(x))
-  length(unit(x)) > 0 && length(unit(fitted)) > 0 && unit(x) != unit(fitted)
+  isTRUE(time_unit(x) != time_unit(fitted))
 }
 
 match_levels <- function(x, fitted, name) {
-  if (!is.factor(x)) x <- factor(x)
+  if (!is.factor(x)) {
+    x <- factor(x)
+  }
   code <- match(levels(x), levels(fitted))
   unknown <- is.na(code) & tabulate(x, nlevels(x)) > 0
   if (any(unknown)) {
-    abort("newdata", "`%s` has levels that the fit did not see: %s.", name, quoted(levels(x)[unknown]))
+    abort(
+      "newdata",
+      "`%s` has levels that the fit did not see: %s.",
+      name,
+      quoted(levels(x)[unknown])
+    )
   }
   structure(code[x], levels = levels(fitted), class = class(fitted))
 }

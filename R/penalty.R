@@ -6,9 +6,16 @@ index_smooths <- function(smooths, n_parametric, sp) {
   counts <- vapply(smooths, function(smooth) length(smooth$S), 0)
   names <- unlist(lapply(smooths, function(smooth) {
     count <- length(smooth$S)
-    if (count == 1) smooth$label else sprintf("%s%s", smooth$label, names(smooth$S) %||% seq_len(count))
+    if (count == 1) {
+      smooth$label
+    } else {
+      sprintf("%s%s", smooth$label, names(smooth$S) %||% seq_len(count))
+    }
   }))
-  sp <- stats::setNames(check_sp(sp %||% rep(-1, sum(counts)), sum(counts), "the model"), names %||% character())
+  sp <- stats::setNames(
+    check_sp(sp %||% rep(-1, sum(counts)), sum(counts), "the model"),
+    names %||% character()
+  )
   own_sp <- spans(counts)
   last <- n_parametric
   for (i in seq_along(smooths)) {
@@ -16,7 +23,9 @@ index_smooths <- function(smooths, n_parametric, sp) {
     smooth$first.para <- last + 1
     smooth$last.para <- last <- last + smooth$df
     if (counts[i] > 0) {
-      if (!is.null(smooth[["sp"]])) sp[own_sp[[i]]] <- check_sp(smooth$sp, counts[i], quoted(smooth$label))
+      if (!is.null(smooth[["sp"]])) {
+        sp[own_sp[[i]]] <- check_sp(smooth$sp, counts[i], quoted(smooth$label))
+      }
       smooth$sp <- sp[own_sp[[i]]]
       smooth[c("first.sp", "last.sp")] <- as.list(range(own_sp[[i]]))
     }
@@ -30,7 +39,13 @@ check_sp <- function(sp, count, owner) {
     abort("argument", "`sp` must be finite numbers; a negative one is estimated.")
   }
   if (length(sp) != count) {
-    abort("argument", "`sp` has length %d, but %s has %d smoothing parameters.", length(sp), owner, count)
+    abort(
+      "argument",
+      "`sp` has length %d, but %s has %d smoothing parameters.",
+      length(sp),
+      owner,
+      count
+    )
   }
   as.double(sp)
 }
@@ -58,7 +73,11 @@ diagonalise <- function(penalties, ranks, size, label) {
   # eigenvectors of any generic combination.
   root <- sqrt(total$values[range])
   whitening <- forward[, range, drop = FALSE] * rep(1 / root, each = size)
-  whitened <- Map(function(penalty, norm) crossprod(whitening, penalty %*% whitening) / norm, penalties, norms)
+  whitened <- Map(
+    function(penalty, norm) crossprod(whitening, penalty %*% whitening) / norm,
+    penalties,
+    norms
+  )
   generic <- sqrt(seq_along(penalties) + pi) %% 1
   rotation <- eigen(Reduce(`+`, Map(`*`, whitened, generic)), symmetric = TRUE)$vectors
   for (j in seq_along(penalties)) {
@@ -85,7 +104,8 @@ initial_sp <- function(smooths, information) {
     own <- smooth$first.para:smooth$last.para
     for (penalty in smooth$S) {
       active <- abs(diag(penalty)) > .Machine$double.eps^0.8 * max(abs(penalty))
-      guess <- max(mean(information[own][active]), 1e-10 * max(information[own]), 1e-100) / mean(diag(penalty)[active])
+      guess <- max(mean(information[own][active]), 1e-10 * max(information[own]), 1e-100) /
+        mean(diag(penalty)[active])
       total[own] <- total[own] + guess * diag(penalty)
       penalised[own] <- penalised[own] | active
       sp <- c(sp, guess)

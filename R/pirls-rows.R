@@ -27,9 +27,16 @@
 #' @examples
 #' pirls_rows(binomial("probit"), y = c(1, 1, 0), eta = c(0.5, -10, 40))
 #' @export
-pirls_rows <- function(family, y, eta, weights = 1, curvature = c("fisher", "observed"), scale = 1,
-                       device = getOption("fastgam.device", "auto"),
-                       threads = getOption("fastgam.threads")) {
+pirls_rows <- function(
+  family,
+  y,
+  eta,
+  weights = 1,
+  curvature = c("fisher", "observed"),
+  scale = 1,
+  device = getOption("fastgam.device", "auto"),
+  threads = getOption("fastgam.threads")
+) {
   family <- as_family(family, parent.frame())
   observed <- check_choice(curvature, "curvature", c("fisher", "observed")) == "observed"
   scale <- check_positive(scale, "scale")
@@ -38,7 +45,15 @@ pirls_rows <- function(family, y, eta, weights = 1, curvature = c("fisher", "obs
   eta <- check_row_vector(eta, "eta", n)
   weights <- check_row_vector(if (length(weights) == 1) rep(weights, n) else weights, "weights", n)
   columns <- c(
-    "mu", "grad_eta", "w_fisher", "w_hessian", "w_solver", "z_fisher", "z_hessian", "deviance", "status"
+    "mu",
+    "grad_eta",
+    "w_fisher",
+    "w_hessian",
+    "w_solver",
+    "z_fisher",
+    "z_hessian",
+    "deviance",
+    "status"
   )
 
   with_session(device, threads, fastgam_control(), function(session) {
@@ -48,7 +63,9 @@ pirls_rows <- function(family, y, eta, weights = 1, curvature = c("fisher", "obs
         abort("argument", "`%s` must be finite, with no missing values.", name)
       }
     }
-    if (column_range(rows, "weights")[1] < 0) abort("argument", "`weights` must not be negative.")
+    if (column_range(rows, "weights")[1] < 0) {
+      abort("argument", "`weights` must not be negative.")
+    }
     data <- list(family = kernel_name(family), y = y, prior = weights, offset = eta)
     engine <- open_engine(session, n, new_margins(), data)
     keep <- stats::setNames(seq_along(columns), columns)
@@ -59,7 +76,11 @@ pirls_rows <- function(family, y, eta, weights = 1, curvature = c("fisher", "obs
 }
 
 check_row_vector <- function(x, name, n) {
-  if (!is.numeric(x) && !is.logical(x)) abort("argument", "`%s` must be numeric, not %s.", name, class(x)[1])
-  if (length(x) != n) abort("argument", "`%s` has length %d, but `y` has length %d.", name, length(x), n)
+  if (!is.numeric(x) && !is.logical(x)) {
+    abort("argument", "`%s` must be numeric, not %s.", name, class(x)[1])
+  }
+  if (length(x) != n) {
+    abort("argument", "`%s` has length %d, but `y` has length %d.", name, length(x), n)
+  }
   as.double(x)
 }

@@ -25,13 +25,17 @@ read_weights <- function(rows) {
   if (!(is.numeric(weights) || is.logical(weights)) || NCOL(weights) != 1) {
     abort("argument", "`weights` must be a numeric vector, not a %s.", class(weights)[1])
   }
-  if (column_range(rows, "(weights)")[1] < 0) abort("argument", "`weights` must not be negative.")
+  if (column_range(rows, "(weights)")[1] < 0) {
+    abort("argument", "`weights` must not be negative.")
+  }
   column_values(rows, "(weights)")
 }
 
 read_offset <- function(frame) {
   offset <- explaining("argument", "The `offset` must be numeric", stats::model.offset(frame))
-  if (NCOL(offset) > 1) abort("argument", "The `offset` must be a vector, not a matrix.")
+  if (NCOL(offset) > 1) {
+    abort("argument", "The `offset` must be a vector, not a matrix.")
+  }
   if (!is.null(offset)) as.double(offset)
 }
 
@@ -42,8 +46,11 @@ read_single_response <- function(rows, name, family) {
   }
   if (is.factor(y) || !(is.numeric(unclass(y)) || is.logical(y))) {
     abort(
-      "response", "The response `%s` must be %s, not %s.", name,
-      if (family$family == "binomial") "numeric, logical or a factor" else "numeric", class(y)[1]
+      "response",
+      "The response `%s` must be %s, not %s.",
+      name,
+      if (family$family == "binomial") "numeric, logical or a factor" else "numeric",
+      class(y)[1]
     )
   }
   column_values(rows, name)
@@ -55,10 +62,13 @@ read_counts <- function(rows, name, prior, family) {
   if (family$family != "binomial" || ncol(counts) != 2 || !is.numeric(counts)) {
     abort(
       "response",
-      "The response `%s` is a matrix, which must be two columns of counts for a binomial family.", name
+      "The response `%s` is a matrix, which must be two columns of counts for a binomial family.",
+      name
     )
   }
-  if (column_range(rows, name)[1] < 0) abort("response", "The response `%s` has negative counts.", name)
+  if (column_range(rows, name)[1] < 0) {
+    abort("response", "The response `%s` has negative counts.", name)
+  }
   trials <- as.double(counts[, 1]) + as.double(counts[, 2])
   list(
     y = as.double(counts[, 1]) / (trials + (trials == 0)),
@@ -72,8 +82,13 @@ check_response_range <- function(response, name, family, threads) {
   range <- .Call(ffi_summarise, response$y, threads)
   if (!traits$valid(range[["low"]], range[["high"]])) {
     abort(
-      "response", "The response `%s` ranges from %g to %g, but for the %s family it must be %s.",
-      name, range[["low"]], range[["high"]], family$family, traits$must
+      "response",
+      "The response `%s` ranges from %g to %g, but for the %s family it must be %s.",
+      name,
+      range[["low"]],
+      range[["high"]],
+      family$family,
+      traits$must
     )
   }
 }

@@ -3,8 +3,11 @@
 # The one pass that returns rows. inst/kernels/modes.h sets the order of its results.
 fitted_rows <- function(engine, model, fit, post) {
   found <- run_pass(
-    engine, "fitted", model$blocks,
-    coef = block_times(model$maps, fit$beta), form = block_sandwich(model$maps, post$covariance),
+    engine,
+    "fitted",
+    model$blocks,
+    coef = block_times(model$maps, fit$beta),
+    form = block_sandwich(model$maps, post$covariance),
     parameters = exp(fit$log_scale),
     keep = c(linear.predictors = 1L, fitted.values = 2L, residuals = 3L, weights = 4L, hat = 5L)
   )
@@ -45,7 +48,12 @@ null_deviance <- function(engine, design, response, family, intercept, session) 
       return(0)
     }
   } else if (intercept) {
-    null <- list(blocks = ones, maps = list(cbind("(Intercept)" = 1)), smooths = list(), sp = numeric())
+    null <- list(
+      blocks = ones,
+      maps = list(cbind("(Intercept)" = 1)),
+      smooths = list(),
+      sp = numeric()
+    )
     model <- working_model(null, engine, family, fixed_scale(family, 0), 1)
     level <- block_times(model$maps, fit_working_model(model, engine, session$control)$beta)
   }
@@ -58,65 +66,106 @@ fit_fields <- function(engine, design, model, fit, response, family, session) {
   sums <- rows$sums
   edf <- sum(post$edf)
   scale <- if (model$scale > 0) model$scale else estimate_scale(sums, response$n_used, edf)
+  if (!isTRUE(scale > 0)) {
+    scale <- exp(fit$log_scale)
+  } # An exact fit leaves no residuals.
   fields <- covariance_fields(model, fit, post, scale)
   names(fields$edf) <- names(fields$edf1) <- design$names
   constant <- function(value) .Call(ffi_constant, value, engine$n, session$threads)
-  if (response$n_used < engine$n) rows$outputs$residuals[response$prior == 0] <- NA
+  if (response$n_used < engine$n) {
+    rows$outputs$residuals[response$prior == 0] <- NA
+  }
   free <- design$sp < 0
   warn_about_fit(fit, sums[["adrift"]], family)
 
-  c(rows$outputs, fields, list(
-    coefficients = stats::setNames(drop(block_times(model$forward, fit$beta)), design$names),
-    y = response$y, prior.weights = response$prior %||% constant(1), offset = response$offset %||% constant(0),
-    deviance = sums[["deviance"]],
-    null.deviance = null_deviance(engine, design, response, family, design$intercept, session),
-    df.null = response$n_used - design$intercept, df.residual = response$n_used - edf,
-    aic = family_aic(family, model, fit, sums, response) + 2 * edf,
-    sig2 = scale, scale = scale, scale.estimated = model$scale == 0, reml.scale = exp(fit$log_scale),
-    sp = stats::setNames(fit$sp, names(design$sp))[free], gcv.ubre = c(REML = fit$criterion),
-    method = "REML", optimizer = c("outer", "newton"), rank = length(fit$beta), iter = fit$passes,
-    converged = fit$converged, boundary = FALSE
-  ), if (!all(free)) list(full.sp = stats::setNames(fit$sp, names(design$sp))),
-  if (length(fit$gradient) > 0) {
-    list(outer.info = list(
-      conv = if (fit$converged) "full convergence" else "iteration limit reached",
-      iter = fit$iterations, grad = fit$gradient, hess = fit$hessian
-    ))
-  })
+  c(
+    rows$outputs,
+    fields,
+    list(
+      coefficients = stats::setNames(drop(block_times(model$forward, fit$beta)), design$names),
+      y = response$y,
+      prior.weights = response$prior %||% constant(1),
+      offset = response$offset %||% constant(0),
+      deviance = sums[["deviance"]],
+      null.deviance = null_deviance(engine, design, response, family, design$intercept, session),
+      df.null = response$n_used - design$intercept,
+      df.residual = response$n_used - edf,
+      aic = family_aic(family, model, fit, sums, response) + 2 * edf,
+      sig2 = scale,
+      scale = scale,
+      scale.estimated = model$scale == 0,
+      reml.scale = exp(fit$log_scale),
+      sp = stats::setNames(fit$sp, names(design$sp))[free],
+      gcv.ubre = c(REML = fit$criterion),
+      method = "REML",
+      optimizer = c("outer", "newton"),
+      rank = length(fit$beta),
+      iter = fit$passes,
+      converged = fit$converged,
+      boundary = FALSE
+    ),
+    if (!all(free)) list(full.sp = stats::setNames(fit$sp, names(design$sp))),
+    if (length(fit$gradient) > 0) {
+      list(
+        outer.info = list(
+          conv = if (fit$converged) "full convergence" else "iteration limit reached",
+          iter = fit$iterations,
+          grad = fit$gradient,
+          hess = fit$hessian
+        )
+      )
+    }
+  )
 }
 
 warn_about_fit <- function(fit, adrift, family) {
   if (!fit$converged) {
     warn(
-      "convergence", "The fit had not converged after %d iterations, so its results are unreliable.",
+      "convergence",
+      "The fit had not converged after %d iterations, so its results are unreliable.",
       fit$iterations
     )
   }
   if (adrift > 0 && family$family %in% c("binomial", "poisson")) {
     warn(
-      "separation", paste(
+      "separation",
+      paste(
         "The data are separated: %.0f rows are fitted at the limit of the response's range.",
         "Some coefficients have no finite estimate, and their standard errors mean nothing."
-      ), adrift
+      ),
+      adrift
     )
   }
 }
 
 # The fields that describe the model and its data. Like gam(), this cuts every formula's link to
 # the caller's workspace, which saveRDS() would otherwise write out.
-model_fields <- function(formula, parsed, design, rows, family, data) {
+model_fields <- function(parsed, design, rows, family, data) {
   detach_from_caller <- function(x) `environment<-`(x, globalenv())
   frame <- rows$frame
   terms <- attr(frame, "terms") <- detach_from_caller(attr(frame, "terms"))
-  prediction <- detach_from_caller(parsed$pred.formula)
-  attr(prediction, "full") <- stats::reformulate(sprintf("`%s`", all.vars(terms)), env = globalenv())
+  listing <- function(names) {
+    stats::reformulate(
+      if (length(names) > 0) vapply(lapply(names, as.name), deparse, "", backtick = TRUE) else "1",
+      env = globalenv()
+    )
+  }
+  prediction <- structure(listing(parsed$predictors), full = listing(all.vars(terms)))
   null_dimensions <- vapply(design$smooths, function(smooth) as.double(smooth$null.space.dim), 0)
   list(
     family = mgcv::fix.family.ls(mgcv::fix.family.var(mgcv::fix.family.link(family))),
-    formula = detach_from_caller(formula), terms = terms, pterms = detach_from_caller(design$pterms),
-    pred.formula = prediction, model = frame, na.action = attr(frame, "na.action"),
-    smooth = design$smooths, nsdf = ncol(design$maps[[1]]), assign = design$assign,
-    contrasts = design$contrasts, xlevels = stats::.getXlevels(design$pterms, frame), cmX = design$means,
+    formula = detach_from_caller(parsed$formula),
+    terms = terms,
+    pterms = detach_from_caller(design$pterms),
+    pred.formula = prediction,
+    model = frame,
+    na.action = attr(frame, "na.action"),
+    smooth = design$smooths,
+    nsdf = ncol(design$maps[[1]]),
+    assign = design$assign,
+    contrasts = design$contrasts,
+    xlevels = stats::.getXlevels(design$pterms, frame),
+    cmX = design$means,
     min.edf = ncol(design$maps[[1]]) + sum(null_dimensions),
     var.summary = summarise_variables(rows, parsed, data)
   )

@@ -42,8 +42,16 @@ has_infinite <- function(rows, name) {
 # `choose(count)` returns. `extra` values join the column for this purpose.
 distinct_values <- function(rows, name, choose = function(count) NULL, shift = 0, extra = NULL) {
   x <- if (is.null(extra)) column_values(rows, name) else c(extra, column_values(rows, name))
-  found <- .Call(ffi_order_statistics, x, shift, function(count) as.double(choose(count)), rows$threads)
-  if (is.null(extra)) rows$medians[[name]] <- found$median
+  found <- .Call(
+    ffi_order_statistics,
+    x,
+    shift,
+    function(count) as.double(choose(count)),
+    rows$threads
+  )
+  if (is.null(extra)) {
+    rows$medians[[name]] <- found$median
+  }
   found
 }
 

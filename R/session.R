@@ -8,13 +8,19 @@ with_session <- function(device, threads, control, work) {
   session$threads <- resolve_threads(threads)
   session$control <- control
   session$stage <- "Building the bases"
-  if (session$device == "cuda") require_gpu()
+  if (session$device == "cuda") {
+    require_gpu()
+  }
   # The p x p algebra is too small to gain from a threaded BLAS, whose idle threads would compete
   # with ours and whose results depend on their number.
   blas_threads <- .Call(ffi_blas_threads, 1L)
   on.exit({
-    for (handle in session$handles) .Call(ffi_engine_close, handle)
-    if (!is.null(session$bar)) cli::cli_progress_done(id = session$bar)
+    for (handle in session$handles) {
+      .Call(ffi_engine_close, handle)
+    }
+    if (!is.null(session$bar)) {
+      cli::cli_progress_done(id = session$bar)
+    }
     if (blas_threads > 1) .Call(ffi_blas_threads, blas_threads)
   })
   work(session)
@@ -41,9 +47,12 @@ progress_callback <- function(session) {
       return()
     }
     due <<- elapsed + 0.2
-    session$bar <- session$bar %||% cli::cli_progress_bar(
-      format = "{cli::pb_spin} {cli::pb_status}", current = FALSE, .auto_close = FALSE
-    )
+    session$bar <- session$bar %||%
+      cli::cli_progress_bar(
+        format = "{cli::pb_spin} {cli::pb_status}",
+        current = FALSE,
+        .auto_close = FALSE
+      )
     status <- sprintf("%s (%.0f s)", session$stage, elapsed)
     cli::cli_progress_update(id = session$bar, status = status, force = TRUE)
   }

@@ -12,13 +12,6 @@ parametric_terms <- function(formula, frame) {
   own
 }
 
-# As model.frame() names its columns.
-variable_names <- function(terms) {
-  vapply(as.list(attr(terms, "variables"))[-1], function(variable) {
-    paste(deparse(variable, 500, backtick = is.call(variable)), collapse = " ")
-  }, "")
-}
-
 # A variable's margin, and the value of the variable that stands for each of the margin's columns.
 # In an interaction a number's margin starts with a constant, which stands for its centre.
 parametric_variable <- function(rows, name) {
@@ -31,7 +24,10 @@ parametric_variable <- function(rows, name) {
       abort("data", "The factor `%s` has only one level, so it has no effect to estimate.", name)
     }
     values <- seq_len(nlevels(x))
-    attributes(values) <- attributes(x)[intersect(c("levels", "class", "contrasts"), names(attributes(x)))]
+    attributes(values) <- attributes(x)[intersect(
+      c("levels", "class", "contrasts"),
+      names(attributes(x))
+    )]
     return(list(margin = factor_margin(x, nlevels(x)), values = values))
   }
   if (!is.numeric(unclass(x))) {
@@ -49,7 +45,10 @@ parametric_variable <- function(rows, name) {
   spread[!spread > 0] <- 1
   values <- rbind(centre, diag(spread, length(spread)), deparse.level = 0)
   colnames(values) <- colnames(x)
-  list(margin = stored_margin(columns, centre, 1 / spread), values = if (is.matrix(x)) values else drop(values))
+  list(
+    margin = stored_margin(columns, centre, 1 / spread),
+    values = if (is.matrix(x)) values else drop(values)
+  )
 }
 
 take_rows <- function(x, i) if (is.matrix(x)) x[i, , drop = FALSE] else x[i]
@@ -59,9 +58,7 @@ take_rows <- function(x, i) if (is.matrix(x)) x[i, , drop = FALSE] else x[i]
 parametric_design <- function(pterms, rows, margins, contrasts = NULL) {
   pterms <- stats::delete.response(pterms)
   names <- variable_names(pterms)
-  members <- lapply(seq_along(attr(pterms, "term.labels")), function(term) {
-    unname(which(attr(pterms, "factors")[, term] > 0))
-  })
+  members <- term_members(pterms)
   variables <- lapply(seq_along(names), function(v) {
     if (v %in% unlist(members)) parametric_variable(rows, names[v]) else list(values = 0)
   })
@@ -78,10 +75,14 @@ parametric_design <- function(pterms, rows, margins, contrasts = NULL) {
   }
   frame <- structure(
     lapply(seq_along(names), function(v) take_rows(variables[[v]]$values, index[, v])),
-    names = names, class = "data.frame", row.names = seq_len(nrow(index)), terms = pterms
+    names = names,
+    class = "data.frame",
+    row.names = seq_len(nrow(index)),
+    terms = pterms
   )
   map <- explaining(
-    "term", "The parametric terms could not be coded",
+    "term",
+    "The parametric terms could not be coded",
     stats::model.matrix(pterms, frame, contrasts.arg = contrasts)
   )
   rownames(map) <- NULL
@@ -107,8 +108,10 @@ parametric_blocks <- function(map, at, members, variables, margins) {
     blocks[[term + 1]] <- vapply(parts, function(part) add_margin(margins, part), 0L)
   }
   list(
-    blocks = blocks, map = map[shared, , drop = FALSE],
-    assign = attr(map, "assign"), contrasts = attr(map, "contrasts")
+    blocks = blocks,
+    map = map[shared, , drop = FALSE],
+    assign = attr(map, "assign"),
+    contrasts = attr(map, "contrasts")
   )
 }
 
@@ -116,13 +119,20 @@ parametric_blocks <- function(map, at, members, variables, margins) {
 check_size <- function(columns, labels, n_margins = 1) {
   if (any(n_margins > limits$margins)) {
     abort(
-      "limit", "`%s` involves more than %d variables.", labels[which.max(n_margins)], limits$margins
+      "limit",
+      "`%s` involves more than %d variables.",
+      labels[which.max(n_margins)],
+      limits$margins
     )
   }
   if (sum(columns) > limits$columns) {
     abort(
-      "limit", "The model needs %.0f columns or more, and the limit is %d. `%s` alone needs %.0f.",
-      sum(columns), limits$columns, labels[which.max(columns)], max(columns)
+      "limit",
+      "The model needs %.0f columns or more, and the limit is %d. `%s` alone needs %.0f.",
+      sum(columns),
+      limits$columns,
+      labels[which.max(columns)],
+      max(columns)
     )
   }
 }

@@ -19,8 +19,11 @@ margin_specs <- function(spec) spec[["margin"]] %||% list(spec)
 check_smooth_specs <- function(specs) {
   for (spec in specs) {
     unsupported <- c(
-      "`by`" = spec$by != "NA", "`id`" = !is.null(spec$id), "`pc`" = !is.null(spec$point.con),
-      "`ti()`" = isTRUE(spec$inter), "`t2()`" = inherits(spec, "t2.smooth.spec")
+      "`by`" = spec$by != "NA",
+      "`id`" = !is.null(spec$id),
+      "`pc`" = !is.null(spec$point.con),
+      "`ti()`" = isTRUE(spec$inter),
+      "`t2()`" = inherits(spec, "t2.smooth.spec")
     )
     if (any(unsupported)) {
       abort("unsupported", "%s in `%s` is not supported.", names(which(unsupported))[1], spec$label)
@@ -29,11 +32,16 @@ check_smooth_specs <- function(specs) {
   variables <- unlist(lapply(specs, function(spec) spec$term))
   if (anyDuplicated(variables)) {
     abort(
-      "unsupported", "`%s` is in more than one smooth, and nested smooths are not supported.",
+      "unsupported",
+      "`%s` is in more than one smooth, and nested smooths are not supported.",
       variables[anyDuplicated(variables)]
     )
   }
-  sizes <- vapply(specs, function(spec) prod(vapply(margin_specs(spec), basis_size, 0, least = 1)), 0)
+  sizes <- vapply(
+    specs,
+    function(spec) prod(vapply(margin_specs(spec), basis_size, 0, least = 1)),
+    0
+  )
   labels <- vapply(specs, function(spec) spec$label, "")
   check_size(sizes, labels, vapply(specs, function(spec) spec$dim, 0))
 }
@@ -48,7 +56,9 @@ start_smooth <- function(spec, rows, knots, margins) {
 
 # `count` rows that span each variable's range.
 artificial_rows <- function(rows, names, count) {
-  list2DF(lapply(stats::setNames(nm = names), function(name) rep_len(column_range(rows, name), count)))
+  list2DF(lapply(stats::setNames(nm = names), function(name) {
+    rep_len(column_range(rows, name), count)
+  }))
 }
 
 # The maps from each margin's columns to those that the smooth multiplies together.
@@ -75,12 +85,22 @@ finish_smooth <- function(term, rows, engine, select) {
   extremes <- artificial_rows(rows, spec$term, 2)
   smooth <- bases[[1]]$smooth
   if (!is.null(spec[["margin"]])) {
-    spec$margin <- Map(function(margin, basis) {
-      basis$smooth$X <- matrix(0, 2, ncol(basis$map))
-      as_ready(margin, basis$smooth)
-    }, spec$margin, bases)
-    smooth <- explaining("term", sprintf("In `%s`", spec$label), smooth.construct(spec, extremes, NULL))
-    for (i in seq_along(bases)) smooth$margin[[i]]$X <- NULL
+    spec$margin <- Map(
+      function(margin, basis) {
+        basis$smooth$X <- matrix(0, 2, ncol(basis$map))
+        as_ready(margin, basis$smooth)
+      },
+      spec$margin,
+      bases
+    )
+    smooth <- explaining(
+      "term",
+      sprintf("In `%s`", spec$label),
+      smooth.construct(spec, extremes, NULL)
+    )
+    for (i in seq_along(bases)) {
+      smooth$margin[[i]]$X <- NULL
+    }
   }
 
   maps <- margin_maps(smooth, bases)
@@ -90,7 +110,10 @@ finish_smooth <- function(term, rows, engine, select) {
   smooth$X <- matrix(0, 2, ncol(means))
   smooth$X[1] <- infinity_norm(engine, term$block, maps)
   smooth <- mgcv::smoothCon(
-    as_ready(term$spec, smooth), extremes, absorb.cons = TRUE, null.space.penalty = select
+    as_ready(term$spec, smooth),
+    extremes,
+    absorb.cons = TRUE,
+    null.space.penalty = select
   )[[1]]
   smooth$X <- NULL
   map <- smooth_map(smooth, maps)
@@ -100,5 +123,8 @@ finish_smooth <- function(term, rows, engine, select) {
 # A fitted smooth's block and map, on new rows.
 smooth_design <- function(smooth, rows, margins) {
   bases <- lapply(margin_specs(smooth), register_basis, rows = rows, margins = margins)
-  list(block = vapply(bases, function(basis) basis$id, 0L), map = smooth_map(smooth, margin_maps(smooth, bases)))
+  list(
+    block = vapply(bases, function(basis) basis$id, 0L),
+    map = smooth_map(smooth, margin_maps(smooth, bases))
+  )
 }

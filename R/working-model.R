@@ -11,8 +11,11 @@ subsample_stride <- function(n, columns) {
 
 # `design` has blocks, maps, smooths and sp. Returns what fit_working_model() needs.
 working_model <- function(design, engine, family, scale, gamma) {
-  bases <- Map(function(smooth, map) diagonalise(smooth$S, smooth$rank, ncol(map), smooth$label),
-               design$smooths, design$maps[-1])
+  bases <- Map(
+    function(smooth, map) diagonalise(smooth$S, smooth$rank, ncol(map), smooth$label),
+    design$smooths,
+    design$maps[-1]
+  )
   stride <- subsample_stride(engine$n, sum(vapply(design$maps, ncol, 0)))
   start <- run_pass(engine, "start", design$blocks, gram = TRUE, stride = stride)
   reduced <- identify_columns(start$gram, design$maps, bases)
@@ -27,14 +30,22 @@ working_model <- function(design, engine, family, scale, gamma) {
   part <- function(name) lapply(reduced$bases, function(basis) basis[[name]])
   penalties <- as_dense(part("diagonals"))
   model <- list(
-    blocks = design$blocks, maps = Map(`%*%`, design$maps, part("forward")),
-    forward = part("forward"), inverse = part("inverse"), log_jacobian = reduced$log_jacobian,
-    penalties = penalties, null_dimension = sum(rowSums(penalties) == 0) + reduced$aliased,
-    scale = scale, gamma = gamma, stride = stride,
+    blocks = design$blocks,
+    maps = Map(`%*%`, design$maps, part("forward")),
+    forward = part("forward"),
+    inverse = part("inverse"),
+    log_jacobian = reduced$log_jacobian,
+    penalties = penalties,
+    null_dimension = sum(rowSums(penalties) == 0) + reduced$aliased,
+    scale = scale,
+    gamma = gamma,
+    stride = stride,
     constant_weights = kernel_name(family) == "gaussian identity",
     canonical = family$link == family_traits[[family$family]]$canonical
   )
-  if (nrow(penalties) == 0) abort("formula", "The model has no coefficient that the data can determine.")
+  if (nrow(penalties) == 0) {
+    abort("formula", "The model has no coefficient that the data can determine.")
+  }
   c(model, starting_values(model, design, inflation * start$gram, inflation * start$scores))
 }
 
@@ -42,7 +53,12 @@ working_model <- function(design, engine, family, scale, gamma) {
 # intercept, the smooths' null spaces, then the other parametric columns from left to right.
 identify_columns <- function(gram, maps, bases) {
   is_null <- lapply(bases, function(basis) rowSums(basis$diagonals) == 0)
-  null_maps <- Map(function(map, basis, null) map %*% basis$forward[, null, drop = FALSE], maps[-1], bases, is_null)
+  null_maps <- Map(
+    function(map, basis, null) map %*% basis$forward[, null, drop = FALSE],
+    maps[-1],
+    bases,
+    is_null
+  )
   # The raw parametric columns are centred, and so safe to square; gam()'s are not.
   raw <- diag(nrow(maps[[1]]))
   root <- gram_root(block_sandwich(transposed(c(list(raw), null_maps)), gram), 1e-11)
@@ -53,13 +69,19 @@ identify_columns <- function(gram, maps, bases) {
   kept <- seq_len(ncol(columns)) %in% preference[decomposition$pivot[seq_len(decomposition$rank)]]
 
   own <- spans(c(length(parametric), vapply(is_null, sum, 0)))
-  bases <- Map(function(basis, null, at) {
-    keep <- replace(!null, null, kept[at])
-    list(
-      forward = basis$forward[, keep, drop = FALSE], inverse = basis$inverse[keep, , drop = FALSE],
-      diagonals = basis$diagonals[keep, , drop = FALSE]
-    )
-  }, bases, is_null, own[-1])
+  bases <- Map(
+    function(basis, null, at) {
+      keep <- replace(!null, null, kept[at])
+      list(
+        forward = basis$forward[, keep, drop = FALSE],
+        inverse = basis$inverse[keep, , drop = FALSE],
+        diagonals = basis$diagonals[keep, , drop = FALSE]
+      )
+    },
+    bases,
+    is_null,
+    own[-1]
+  )
   first <- orthonormalise(columns[, parametric, drop = FALSE] / sqrt(gram[1]), kept[parametric])
   list(bases = c(list(first), bases), aliased = sum(!kept), log_jacobian = first$log_jacobian)
 }
@@ -74,15 +96,20 @@ orthonormalise <- function(columns, kept) {
     inverse[, kept] <- triangle
   }
   list(
-    forward = forward, inverse = inverse, diagonals = matrix(0, sum(kept), 0),
+    forward = forward,
+    inverse = inverse,
+    diagonals = matrix(0, sum(kept), 0),
     log_jacobian = sum(log(abs(diag(triangle))))
   )
 }
 
 # One penalised least squares step from the family's first guess at each row's mean.
 starting_values <- function(model, design, raw_gram, raw_score) {
-  information <- unlist(Map(function(map, at) colSums(map * (raw_gram[at, at, drop = FALSE] %*% map)),
-                            design$maps, row_spans(design$maps)))
+  information <- unlist(Map(
+    function(map, at) colSums(map * (raw_gram[at, at, drop = FALSE] %*% map)),
+    design$maps,
+    row_spans(design$maps)
+  ))
   guess <- initial_sp(design$smooths, information)
   free <- design$sp < 0
   # A penalty of exactly zero would change the null space, so zero stands for negligible.
@@ -93,7 +120,9 @@ starting_values <- function(model, design, raw_gram, raw_score) {
   score <- block_times(transposed(model$maps), raw_score)
   list(
     beta = drop(backsolve(root, backsolve(root, score, transpose = TRUE))),
-    rho = log(guess[free]), fixed = as.double(sp), owner = as.integer(cumsum(free) * free - 1)
+    rho = log(guess[free]),
+    fixed = as.double(sp),
+    owner = as.integer(cumsum(free) * free - 1)
   )
 }
 

@@ -17,22 +17,22 @@ SEXP ffi_summarise(SEXP x, SEXP threads) {
 typedef struct {
   ffi_call call;
   SEXP choose;
-  const double *distinct;
-  int64_t count;
+  fg_distinct distinct;
   double median;
 } ordered_column;
 
 static SEXP pick_ranks(void *data) {
   const ordered_column *column = data;
-  SEXP count = PROTECT(Rf_ScalarReal((double)column->count));
+  const double total = (double)column->distinct.before[FG_PARTS];
+  SEXP count = PROTECT(Rf_ScalarReal(total));
   SEXP ranks = PROTECT(Rf_eval(PROTECT(Rf_lang2(column->choose, count)), R_GlobalEnv));
   const char *names[] = {"values", "count", "median", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   const double *rank = ffi_doubles(ranks, -1);
   double *values = ffi_new_doubles(result, 0, XLENGTH(ranks), -1);
   for (R_xlen_t i = 0; i < XLENGTH(ranks); i++) {
-    ffi_require(rank[i] >= 1 && rank[i] <= (double)column->count, "A rank is out of range.");
-    values[i] = column->distinct[(int64_t)rank[i] - 1];
+    ffi_require(rank[i] >= 1 && rank[i] <= total, "A rank is out of range.");
+    values[i] = fg_distinct_at(&column->distinct, (int64_t)rank[i] - 1);
   }
   SET_VECTOR_ELT(result, 1, count);
   SET_VECTOR_ELT(result, 2, Rf_ScalarReal(column->median));
@@ -55,14 +55,13 @@ SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
 
   ordered_column column = {.choose = choose};
   ffi_begin(&column.call, R_NilValue);
-  double *sorted = fg_doubles(&column.call.arena, n);
+  double *sorted = fg_take_dirty(&column.call.arena, n, sizeof(double));
   const fg_status status = fg_sort(values, n, summary, wanted, &column.call.arena, sorted);
   SEXP result = R_NilValue;
   if (status == FG_OK) {
     /* quantile(x, 0.5, type = 3), which rounds a half to the even rank. */
     column.median = sorted[(int64_t)fmax(nearbyint((double)n / 2), 1) - 1];
-    column.distinct = sorted;
-    column.count = fg_distinct(sorted, n, centre);
+    fg_find_distinct(sorted, n, centre, wanted, &column.distinct);
     result = R_ExecWithCleanup(pick_ranks, &column, free_column, &column);
   }
   ffi_end(&column.call, status);

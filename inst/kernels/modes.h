@@ -117,7 +117,7 @@ FG_ROW void fg_mode_fitted(fg_family family, const fg_cursor *at) {
                      fg_reported_loglik(family, at->y, eta, at->prior, fg_get(at, rows->trials, 0),
                                         rows->parameters[0]));
   /* Rows with no weight left and no bound on eta: the mark of separation. */
-  const fg_mask adrift = (row.fisher < 1e-4) & (variance * at->prior > 1e4);
+  const fg_mask adrift = (row.fisher < 1e-4) & (variance * at->prior > 1e3);
   fg_put_if_weighted(at, rows->terms, 4, fg_select(adrift, fg_splat(1), fg_splat(0)));
 }
 

@@ -6,10 +6,10 @@
 
 #include "cpu/threads.h"
 
-enum { PARTS = 64, BUCKETS = 1024, FEW = 32, MAX_DEPTH = 12, ROWS_PER_THREAD = 16384 };
+enum { BUCKETS = 1024, FEW = 32, MAX_DEPTH = 12, ROWS_PER_THREAD = 16384 };
 
 static int64_t part_start(int64_t n, int part) {
-  return n / PARTS * part + (part == PARTS ? n % PARTS : 0);
+  return n / FG_PARTS * part + (part == FG_PARTS ? n % FG_PARTS : 0);
 }
 
 static fg_summary merge(fg_summary a, fg_summary b) {
@@ -27,12 +27,12 @@ static fg_summary summarise(const double *x, int64_t n) {
 }
 
 fg_summary fg_summarise(const double *x, int64_t n, int threads) {
-  fg_summary parts[PARTS];
+  fg_summary parts[FG_PARTS];
   FG_PARALLEL_FOR(fg_threads_for(threads, n / ROWS_PER_THREAD), schedule(static))
-  for (int part = 0; part < PARTS; part++) {
+  for (int part = 0; part < FG_PARTS; part++) {
     parts[part] = summarise(x + part_start(n, part), part_start(n, part + 1) - part_start(n, part));
   }
-  for (int part = 1; part < PARTS; part++) parts[0] = merge(parts[0], parts[part]);
+  for (int part = 1; part < FG_PARTS; part++) parts[0] = merge(parts[0], parts[part]);
   return parts[0];
 }
 
@@ -129,7 +129,7 @@ fg_status fg_sort(const double *x, int64_t n, fg_summary summary, int threads, f
 
   /* Each thread has room for the fullest bucket, unless sharing out n values takes less. */
   const int own_room = fullest * threads < n;
-  double *scratch = fg_doubles(arena, own_room ? fullest * threads : n);
+  double *scratch = fg_take_dirty(arena, own_room ? fullest * threads : n, sizeof(double));
   FG_TRY(fg_arena_status(arena));
   FG_PARALLEL_FOR(threads, schedule(dynamic, 4))
   for (int b = 0; b < buckets; b++) {
@@ -140,14 +140,32 @@ fg_status fg_sort(const double *x, int64_t n, fg_summary summary, int threads, f
   return FG_OK;
 }
 
-int64_t fg_distinct(double *sorted, int64_t n, double shift) {
-  int64_t count = 0;
-  double previous = NAN;
-  for (int64_t i = 0; i < n; i++) {
-    const double value = sorted[i] - shift;
-    sorted[count] = value;
-    count += value != previous;
-    previous = value;
+void fg_find_distinct(double *sorted, int64_t n, double shift, int threads, fg_distinct *distinct) {
+  double lasts[FG_PARTS];
+  *distinct = (fg_distinct){.values = sorted};
+  for (int part = 0; part < FG_PARTS; part++) {
+    const int64_t start = distinct->starts[part] = part_start(n, part);
+    lasts[part] = start > 0 ? sorted[start - 1] - shift : NAN;
   }
-  return count;
+  FG_PARALLEL_FOR(fg_threads_for(threads, n / ROWS_PER_THREAD), schedule(static))
+  for (int part = 0; part < FG_PARTS; part++) {
+    double *own = sorted + distinct->starts[part];
+    const int64_t size = part_start(n, part + 1) - distinct->starts[part];
+    double previous = lasts[part];
+    int64_t count = 0;
+    for (int64_t i = 0; i < size; i++) {
+      const double value = own[i] - shift;
+      own[count] = value;
+      count += value != previous;
+      previous = value;
+    }
+    distinct->before[part + 1] = count;
+  }
+  for (int part = 0; part < FG_PARTS; part++) distinct->before[part + 1] += distinct->before[part];
+}
+
+double fg_distinct_at(const fg_distinct *distinct, int64_t rank) {
+  int part = 0;
+  while (distinct->before[part + 1] <= rank) part++;
+  return distinct->values[distinct->starts[part] + rank - distinct->before[part]];
 }

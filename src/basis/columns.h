@@ -18,8 +18,20 @@ fg_summary fg_summarise(const double *x, int64_t n, int threads);
 fg_status fg_sort(const double *x, int64_t n, fg_summary summary, int threads, fg_arena *arena,
                   double *sorted);
 
-/* Subtracts `shift` from sorted values and drops repeats, in place. Returns how many are left. */
-int64_t fg_distinct(double *sorted, int64_t n, double shift);
+enum { FG_PARTS = 64 };
+
+/* Distinct values in ascending order. Part k of them starts at values + starts[k], and before[k]
+   come before it. */
+typedef struct {
+  const double *values;
+  int64_t starts[FG_PARTS], before[FG_PARTS + 1];
+} fg_distinct;
+
+/* Subtracts `shift` from sorted values and drops repeats, in place. */
+void fg_find_distinct(double *sorted, int64_t n, double shift, int threads, fg_distinct *distinct);
+
+/* `rank` counts from 0, up to before[FG_PARTS]. */
+double fg_distinct_at(const fg_distinct *distinct, int64_t rank);
 
 /* mgcv orders the points of a thin-plate spline in two or more dimensions by their coordinates
    as text, and its knots are a sample from that order. Writes one row number for each distinct

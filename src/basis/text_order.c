@@ -8,7 +8,7 @@
 
 /* The characters of a number, in ASCII order. Zero ends the text. */
 enum { PLUS = 1, MINUS, POINT, DIGIT, EXPONENT = DIGIT + 10 };
-enum { DIGITS = 15, WORDS = 2, PER_WORD = 16, PREFIX_BITS = 20 };
+enum { DIGITS = 15, WORDS = 2, PER_WORD = 16, PREFIX_BITS = 20, PREFIXES_PER_TASK = 256 };
 
 /* Four bits to a character, the first in the highest: words compare as the text does. */
 typedef struct {
@@ -119,7 +119,7 @@ fg_status fg_text_order(const double *const *x, const double *shift, int dimensi
     const uint64_t *own = words + i * n_words;
     points[ends[own[0] >> (64 - PREFIX_BITS)]++] = (point){own[0], own, n_words};
   }
-  FG_PARALLEL_FOR(threads, schedule(dynamic, 16))
+  FG_PARALLEL_FOR(threads, schedule(dynamic, PREFIXES_PER_TASK))
   for (int64_t b = 1; b < prefixes; b++) {
     if (ends[b] > ends[b - 1])
       qsort(points + ends[b - 1], ends[b] - ends[b - 1], sizeof(point), compare);

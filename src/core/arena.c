@@ -26,10 +26,12 @@ void fg_advise_huge_pages(void *memory, size_t bytes) {
 #endif
 }
 
-void *fg_take(fg_arena *arena, size_t count, size_t size) {
+static void *take(fg_arena *arena, size_t count, size_t size, int zeroed) {
   const size_t overhead = sizeof(struct fg_allocation) + ALIGNMENT;
   const int fits = count <= (SIZE_MAX - overhead) / size;
-  struct fg_allocation *allocation = fits ? calloc(1, count * size + overhead) : NULL;
+  const size_t bytes = count * size + overhead;
+  struct fg_allocation *allocation = NULL;
+  if (fits) allocation = zeroed ? calloc(1, bytes) : malloc(bytes);
   if (!allocation) {
     arena->failed = 1;
     return NULL;
@@ -38,6 +40,12 @@ void *fg_take(fg_arena *arena, size_t count, size_t size) {
   arena->last = allocation;
   fg_advise_huge_pages(allocation, count * size);
   return align_up(allocation + 1, ALIGNMENT);
+}
+
+void *fg_take(fg_arena *arena, size_t count, size_t size) { return take(arena, count, size, 1); }
+
+void *fg_take_dirty(fg_arena *arena, size_t count, size_t size) {
+  return take(arena, count, size, 0);
 }
 
 void fg_arena_free(fg_arena *arena) {

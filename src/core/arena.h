@@ -15,6 +15,9 @@ typedef struct {
 /* Zeroed and aligned to 64 bytes, or NULL. */
 void *fg_take(fg_arena *arena, size_t count, size_t size);
 
+/* The same but not zeroed, for large arrays that threads are about to fill. */
+void *fg_take_dirty(fg_arena *arena, size_t count, size_t size);
+
 static inline double *fg_doubles(fg_arena *arena, size_t count) {
   return fg_take(arena, count, sizeof(double));
 }

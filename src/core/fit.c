@@ -43,6 +43,16 @@ static double doubt(const fitter *f) {
   return change * (fmax(scaled_movement(f), 0) + f->pirls.model->p * change);
 }
 
+/* Separated data send unpenalised coefficients to infinity, by steps that stay long while their
+   weight vanishes. Going on would only make the system singular. */
+static int is_adrift(const fitter *f) {
+  const fg_criterion *c = &f->pirls.criterion;
+  double length = 0;
+  for (int i = 0; i < f->pirls.model->p; i++)
+    length += c->sigma[i] > 0 ? 0 : c->step[i] * c->step[i];
+  return scaled_movement(f) < 1e-5 && c->movement < 1e-7 * length * f->pirls.expansion.total_weight;
+}
+
 static fg_status step(fitter *f, int *moved) {
   f->drift += eta_change(f);
   return fg_pirls_step(&f->pirls, moved);
@@ -51,7 +61,8 @@ static fg_status step(fitter *f, int *moved) {
 /* Takes Newton steps at the current rho until `measure` is below `limit`. */
 static fg_status settle(fitter *f, double (*measure)(const fitter *), double limit) {
   int moved = 1;
-  for (int i = 0; i < MAX_PIRLS_STEPS && moved && measure(f) > limit; i++) FG_TRY(step(f, &moved));
+  for (int i = 0; i < MAX_PIRLS_STEPS && moved && measure(f) > limit && !is_adrift(f); i++)
+    FG_TRY(step(f, &moved));
   return FG_OK;
 }
 
@@ -144,11 +155,13 @@ static fg_status converge(fitter *f, fg_fit *fit) {
     int moved = 0;
     double gain = 0;
     FG_TRY(accept(f, &retreats));
+    const int adrift = is_adrift(f);
     fit->iterations++;
     careful |= retreats > 0 || fit->iterations > FROZEN_ITERATIONS;
     FG_TRY(careful ? exact_newton_step(f, &gain)
                    : fg_search_minimise(&f->search, &f->pirls.criterion, f->pirls.context));
-    if (scaled_movement(f) < f->tolerance && gain < 1e-5 && !scale_is_stale(f)) {
+    const int still = scaled_movement(f) < f->tolerance && gain < 1e-5;
+    if ((still || (adrift && scaled_movement(f) < 1e-2)) && !scale_is_stale(f)) {
       fit->converged = 1;
       break;
     }

@@ -69,7 +69,7 @@ static fg_status keep_margin(fg_engine *engine, fg_context *context, int index, 
     *budget -= bytes;
   }
   const keep_task task = {state->kernels, margin,
-                          fg_take(&state->arena, engine->data.n, row_bytes)};
+                          fg_take_dirty(&state->arena, engine->data.n, row_bytes)};
   FG_TRY(fg_arena_status(&state->arena));
 
   fg_arena arena = {0};

@@ -4,7 +4,7 @@
 
 #include "threads.h"
 
-enum { CHUNKS_PER_POLL = 8 };
+enum { CHUNKS_PER_POLL = 8, WAVE_DOUBLES = 1 << 17 };
 
 static void init_tile(fg_tile *tile, const fg_layout *layout, const fg_pass *pass,
                       fg_arena *arena) {
@@ -41,7 +41,10 @@ static void init_tile(fg_tile *tile, const fg_layout *layout, const fg_pass *pas
 static int64_t chunk_size(const fg_sweep *sweep, int64_t rows) {
   const double even_share = fmin((double)rows * sweep->row_cost / 128, 3e7);
   const double cycles = fmax(fmax(even_share, 2e5), 40 * (double)sweep->n_totals);
-  return ((int64_t)(cycles / sweep->row_cost) / FG_TILE + 1) * FG_TILE;
+  /* A multiple of 16 chunks, or a smaller power of two, shares out evenly on most machines. */
+  const double count = fmax(1, (double)rows * sweep->row_cost / cycles);
+  const double even = count < 16 ? exp2(round(log2(count))) : 16 * round(count / 16);
+  return ((int64_t)((double)rows / even) / FG_TILE + 1) * FG_TILE;
 }
 
 static void run_chunk(const fg_sweep *sweep, fg_tile *tile, int64_t from, int64_t to,
@@ -57,13 +60,23 @@ static void run_chunk(const fg_sweep *sweep, fg_tile *tile, int64_t from, int64_
   }
 }
 
-static void combine(const fg_sweep *sweep, double *restrict own, double *restrict totals) {
-  const size_t count = sweep->n_totals;
-  if (sweep->take_largest) {
-    for (size_t i = 0; i < count; i++) totals[i] = fmax(totals[i], own[i]);
-  } else {
-    FG_OMP(simd)
-    for (size_t i = 0; i < count; i++) totals[i] += own[i];
+/* Each total takes the chunks' shares in order, whichever thread does it. */
+static void combine(const fg_sweep *sweep, const double *shares, size_t pitch, int64_t count,
+                    double *totals) {
+  const size_t piece = 2048;
+  const int64_t pieces = (int64_t)((sweep->n_totals + piece - 1) / piece);
+  FG_PARALLEL_FOR(fg_threads_for(sweep->threads, pieces), schedule(static))
+  for (int64_t k = 0; k < pieces; k++) {
+    const size_t end = k + 1 < pieces ? (k + 1) * piece : sweep->n_totals;
+    for (int64_t chunk = 0; chunk < count; chunk++) {
+      const double *share = shares + chunk * pitch;
+      if (sweep->take_largest) {
+        for (size_t i = k * piece; i < end; i++) totals[i] = fmax(totals[i], share[i]);
+      } else {
+        FG_OMP(simd)
+        for (size_t i = k * piece; i < end; i++) totals[i] += share[i];
+      }
+    }
   }
 }
 
@@ -74,26 +87,28 @@ fg_status fg_sweep_rows(const fg_sweep *sweep, fg_context *context, fg_arena *ar
   const int64_t chunks = (rows + size - 1) / size;
   const int threads = fg_threads_for(sweep->threads, chunks);
   const size_t pitch = (sweep->n_totals / FG_WIDEST + 2) * FG_WIDEST;
+  /* A wave of chunks runs between polls, each with totals of its own, so no thread waits. */
+  const double affordable = WAVE_DOUBLES / (double)pitch;
+  const int64_t each = (int64_t)fmax(1, fmin(CHUNKS_PER_POLL, affordable));
+  const int64_t wave = threads * each < chunks ? threads * each : chunks;
   fg_tile *tiles = fg_take(arena, threads, sizeof(fg_tile));
-  double *shares = fg_doubles(arena, threads * pitch);
+  double *shares = fg_take_dirty(arena, wave * pitch, sizeof(double));
   for (int t = 0; !arena->failed && t < threads; t++) {
     init_tile(&tiles[t], sweep->layout, sweep->pass, arena);
   }
   FG_TRY(fg_arena_status(arena));
 
-  const int64_t wave = (int64_t)threads * CHUNKS_PER_POLL;
   for (int64_t start = 0; start < chunks; start += wave) {
-    const int64_t end = start + wave < chunks ? start + wave : chunks;
+    const int64_t count = start + wave < chunks ? wave : chunks - start;
     FG_TRY(fg_poll(context));
-    FG_PARALLEL_FOR(threads, ordered schedule(dynamic))
-    for (int64_t chunk = start; chunk < end; chunk++) {
-      double *own = shares + fg_thread_index() * pitch;
-      const int64_t to = chunk + 1 < chunks ? (chunk + 1) * size : rows;
-      memset(own, 0, sizeof(double) * sweep->n_totals);
-      run_chunk(sweep, &tiles[fg_thread_index()], chunk * size, to, own);
-      FG_OMP(ordered)
-      combine(sweep, own, totals);
+    FG_PARALLEL_FOR(threads, schedule(dynamic))
+    for (int64_t i = 0; i < count; i++) {
+      const int64_t from = (start + i) * size;
+      fg_tile tile = tiles[fg_thread_index()];
+      memset(shares + i * pitch, 0, sizeof(double) * sweep->n_totals);
+      run_chunk(sweep, &tile, from, from + size < rows ? from + size : rows, shares + i * pitch);
     }
+    combine(sweep, shares, pitch, count, totals);
   }
   return FG_OK;
 }

@@ -36,16 +36,40 @@ static void factor_rows(const fg_margin *basis, const fg_tile *tile, double *out
   }
 }
 
+/* A tile reads a short stretch of many columns, which is more streams than the processor follows.
+ */
+FG_ROW void prefetch_next_tile(const fg_tile *tile, const void *column, size_t size) {
+  const uintptr_t next = (uintptr_t)column + (tile->row[0] + FG_TILE) * size;
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the column's end. */
+  for (size_t i = 0; i < FG_TILE * size; i += 64)
+    __builtin_prefetch((const void *)(next + i), 0, 2);
+}
+
+/* Finds every row's cell before any is used, so that the scattered loads overlap. */
+static void locate_rows(const fg_cpu_margin *margin, const fg_tile *tile, int *restrict cells,
+                        double *restrict h, int *restrict first) {
+  const fg_margin basis = margin->basis;
+  const uint16_t *kept = margin->cells;
+  const int count = tile->count;
+  prefetch_next_tile(tile, basis.x[0], sizeof(double));
+  prefetch_next_tile(tile, kept, sizeof(uint16_t));
+  for (int r = 0; r < count; r++) {
+    cells[r] = kept[tile->row[r]];
+    h[r] = fg_spline_input(&basis, tile->row[r]) - fg_spline_origin(&basis, cells[r]);
+  }
+  for (int r = 0; basis.width < basis.columns && r < count; r++) first[r] = basis.first[cells[r]];
+}
+
 FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out,
                             size_t ld, int *first, int degree, size_t padded) {
-  const fg_margin basis = margin->basis;
-  const uint16_t *cells = margin->cells;
+  const double *table = margin->basis.coef;
   const int count = tile->count;
+  int cells[FG_TILE];
+  double offsets[FG_TILE];
+  locate_rows(margin, tile, cells, offsets, first);
   for (int r = 0; r < count; r++, out += ld) {
-    const int cell = cells[tile->row[r]];
-    const double h = fg_spline_input(&basis, tile->row[r]) - fg_spline_origin(&basis, cell);
-    const double *coef = basis.coef + (size_t)cell * (degree + 1) * padded;
-    first[r] = basis.first[cell];
+    const double h = offsets[r];
+    const double *coef = table + (size_t)cells[r] * (degree + 1) * padded;
     size_t j = 0;
     for (; FG_LANES > 4 && j + FG_LANES <= padded; j += FG_LANES) {
       fg_real sum = fg_load(coef + degree * padded + j);
@@ -68,6 +92,8 @@ static void spline_rows(const fg_cpu_margin *margin, const fg_tile *tile, double
     polynomial_rows(margin, tile, out, ld, first, margin->basis.degree, margin->padded);
   } else if (margin->padded == 4) {
     polynomial_rows(margin, tile, out, ld, first, 3, 4);
+  } else if (margin->padded == 12) { /* the default thin-plate size */
+    polynomial_rows(margin, tile, out, ld, first, 3, 12);
   } else {
     polynomial_rows(margin, tile, out, ld, first, 3, margin->padded);
   }

@@ -35,6 +35,7 @@ static void gather(const fg_tile *tile, const double *column, double absent, dou
   if (!column) {
     for (int r = 0; r < FG_TILE; r++) out[r] = absent;
   } else if (tile->row[count - 1] - tile->row[0] == count - 1) {
+    prefetch_next_tile(tile, column, sizeof(double));
     memcpy(out, column + tile->row[0], sizeof(double) * count);
   } else {
     for (int r = 0; r < count; r++) out[r] = column[tile->row[r]];

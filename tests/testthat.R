@@ -1,0 +1,4 @@
+library(testthat)
+library(fastgam)
+
+test_check("fastgam")

@@ -1,0 +1,27 @@
+devices <- c("cpu", if (gpu_info()$available) "cuda")
+
+# The test runs once on each device that this machine has.
+test_on_devices <- function(description, code) {
+  code <- substitute(code)
+  for (device in devices) {
+    withr::with_options(
+      list(fastgam.device = device),
+      eval(bquote(test_that(.(paste0(description, " [", device, "]")), .(code))), parent.frame())
+    )
+  }
+}
+
+# Calls `check()` on every instruction set of the CPU, and on the GPU.
+on_every_kernel <- function(check) {
+  for (simd in .Call(ffi_cpu_info)$simd) {
+    withr::with_options(list(fastgam.device = "cpu", fastgam.simd = simd), check())
+  }
+  if ("cuda" %in% devices) withr::with_options(list(fastgam.device = "cuda"), check())
+}
+
+skip_without_gpu <- function() testthat::skip_if_not("cuda" %in% devices, "no GPU")
+
+# Runs `work(session)` on the device that the options name.
+in_session <- function(work, control = fastgam_control()) {
+  with_session(getOption("fastgam.device", "cpu"), 2, control, work)
+}

@@ -1,0 +1,103 @@
+compile_module <- function(
+  source,
+  family = "poisson log",
+  mode = "newton",
+  options = cuda_options()
+) {
+  key <- list(source = source, family = family, mode = mode, architecture = 90)
+  .Call(ffi_cuda_compile, options, key)
+}
+
+compilations <- function() .Call(ffi_gpu_counters)[["compilations"]]
+
+# The project's own checks require NVRTC, so that no kernel goes uncompiled.
+skip_without_nvrtc <- function() {
+  problem <- tryCatch(compile_module("tiles.cu"), fastgam_error_device = conditionMessage)
+  absent <- !is.null(problem) && grepl("was not found", problem)
+  testthat::skip_if(absent && Sys.getenv("FASTGAM_REQUIRE_NVRTC") == "", "no NVRTC")
+}
+
+test_that("every kernel compiles", {
+  skip_on_cran()
+  skip_without_nvrtc()
+  listed <- function(list) {
+    definition <- regmatches(
+      types,
+      regexpr(sprintf("#define %s\\(X\\)(.*\\\\\n)*.*", list), types, perl = TRUE)
+    )
+    gsub("\"", "", regmatches(definition, gregexpr("\"[^\"]+\"", definition))[[1]])
+  }
+  types <- kernel_sources()[["types.h"]]
+  expect_setequal(listed("FG_FAMILIES"), vapply(core_families, kernel_name, ""))
+  expect_true(all(c("newton", "fisher", "ladder", "fitted", "detail") %in% listed("FG_MODES")))
+  expect_null(compile_module("tiles.cu"))
+  for (family in listed("FG_FAMILIES")) {
+    for (mode in listed("FG_MODES")) {
+      expect_null(compile_module("rows.cu", family, mode))
+    }
+  }
+})
+
+test_that("the disk cache is reused, survives damage and follows the source", {
+  skip_without_nvrtc()
+  folder <- withr::local_tempfile()
+  withr::local_options(fastgam.cache_dir = folder)
+  compiled <- function(...) {
+    before <- compilations()
+    compile_module("rows.cu", ...)
+    compilations() - before
+  }
+  expect_identical(c(compiled(), compiled()), c(1L, 0L))
+  file <- list.files(folder, full.names = TRUE)
+  writeBin(replace(readBin(file, "raw", 1e7), 100:110, as.raw(7)), file)
+  expect_identical(c(compiled(), compiled()), c(1L, 0L))
+
+  edited <- cuda_options()
+  edited$sources[["special.h"]] <- paste(edited$sources[["special.h"]], "\n")
+  expect_identical(compiled(options = edited), 1L)
+  edited$cache <- file.path(folder, "absent")
+  expect_identical(compiled(options = edited), 1L)
+  edited$sources[["special.h"]] <- "#error no good"
+  expect_error(compiled(options = edited), "no good", class = "fastgam_error_device")
+})
+
+test_that("pruning the cache keeps the newest modules and other files", {
+  folder <- withr::local_tempdir()
+  files <- file.path(folder, c(sprintf("%016d.cubin", 1:3), "notes.txt"))
+  file.create(files)
+  Sys.setFileTime(files, Sys.time() - c(300, 200, 100, 400))
+  prepare_cache(folder, keep = 2)
+  expect_identical(file.exists(files), c(FALSE, TRUE, TRUE, TRUE))
+})
+
+test_that("without a GPU, asking for one is an error with the reason", {
+  skip_if("cuda" %in% devices, "there is a GPU")
+  reason <- gpu_info()$reason
+  expect_output(print(gpu_info()), reason, fixed = TRUE)
+  expect_error(
+    fastgam(y ~ s(x), data = simulate_data(50), device = "cuda"),
+    reason,
+    fixed = TRUE,
+    class = "fastgam_error_device"
+  )
+})
+
+test_that("the GPU is described, and a second fit compiles nothing", {
+  skip_without_gpu()
+  expect_output(print(gpu_info()), "GiB, sm_[0-9]+")
+  d <- simulate_data(300, poisson())
+  fastgam(y ~ s(x), poisson(), d, device = "cuda")
+  withr::local_options(fastgam.cache_dir = withr::local_tempfile())
+  before <- compilations()
+  fastgam(y ~ s(x), poisson(), d, device = "cuda")
+  expect_identical(compilations(), before)
+})
+
+test_that("a GPU fit of several tiles is the CPU's", {
+  skip_without_gpu()
+  d <- simulate_data(1100001, binomial())
+  fit <- function(device) {
+    fastgam(y ~ f + s(u) + te(x, z, k = 8), binomial(), d, sp = c(1, 5, 5), device = device)
+  }
+  expect_lt(max(abs(fitted(fit("cuda")) - fitted(fit("cpu")))), 1e-9)
+})
