@@ -10,7 +10,9 @@ quantile_knots <- function(rows, spec, k, extra = NULL) {
     c(floor(position), ceiling(position))
   })
   ends <- matrix(found$values, k)
-  ends[, 1] + (position - floor(position)) * (ends[, 2] - ends[, 1])
+  # In quantile()'s own arithmetic: the last bit decides how "cs" shrinks its null space.
+  share <- position - floor(position)
+  (1 - share) * ends[, 1] + share * ends[, 2]
 }
 
 check_distinct <- function(spec, k, count) {
@@ -64,6 +66,9 @@ construct_p_spline <- function(spec, rows, knots) {
   }
   grid <- seq(range[1], range[2], length.out = 4 * basis_size(spec, 10))
   smooth <- construct_on(spec, grid, knots[[spec$term]])
+  if (isTRUE(smooth[["mono"]] != 0)) {
+    abort("unsupported", "`%s` has a shape constraint.", spec$label)
+  }
   if (count < smooth$bs.dim) {
     warn(
       "basis_size",
@@ -75,6 +80,21 @@ construct_p_spline <- function(spec, rows, knots) {
     )
   }
   smooth
+}
+
+# Adaptive smooths put their own penalties on another basis.
+construct_adaptive <- function(spec, rows, knots) {
+  if (isTRUE(spec$xt$bs[1] %in% c("cr", "cc"))) {
+    return(construct_foreign(spec, rows, knots))
+  }
+  grid <- lapply(stats::setNames(nm = spec$term), function(name) {
+    range <- column_range(rows, name)
+    if (range[1] == range[2]) {
+      check_distinct(spec, 3, 1)
+    }
+    seq(range[1], range[2], length.out = 4 * max(spec$bs.dim, 40))
+  })
+  smooth.construct(spec, grid, knots)
 }
 
 # B-splines of the given order on `knots`, continued as straight lines beyond their range.
@@ -111,20 +131,28 @@ b_spline_margin <- function(x, knots, order, cyclic = FALSE) {
   )
 }
 
-# The map to mgcv's basis comes from matching the two at the B-splines' Greville points.
-cubic_margin <- function(smooth, rows) {
-  ends <- as.double(range(smooth$xp))
-  knots <- c(rep(ends[1], 3), as.double(smooth$xp), rep(ends[2], 3))
-  x <- column_values(rows, smooth$term)
-  margin <- b_spline_margin(x, knots, 4, inherits(smooth, "cyclic.smooth"))
-  i <- seq_len(margin$columns)
-  points <- pmin(pmax((knots[i + 1] + knots[i + 2] + knots[i + 3]) / 3, ends[1]), ends[2])
+# A spline basis of the given order with simple knots at `breaks`. The map to mgcv's columns comes
+# from matching the two at the B-splines' Greville points.
+matched_margin <- function(smooth, rows, breaks, order, cyclic) {
+  ends <- as.double(range(breaks))
+  knots <- c(rep(ends[1], order - 1), as.double(breaks), rep(ends[2], order - 1))
+  margin <- b_spline_margin(column_values(rows, smooth$term), knots, order, cyclic)
+  points <- vapply(seq_len(margin$columns), function(i) mean(knots[i + seq_len(order - 1)]), 0)
+  points <- pmin(pmax(points, ends[1]), ends[2])
   theirs <- Predict.matrix(smooth, stats::setNames(list(points), smooth$term))
-  c(margin, list(map = solve(splines::splineDesign(knots, points), theirs, tol = 0)))
+  c(margin, list(map = solve(splines::splineDesign(knots, points, order), theirs, tol = 0)))
+}
+
+cubic_margin <- function(smooth, rows) {
+  matched_margin(smooth, rows, smooth$xp, 4, inherits(smooth, "cyclic.smooth"))
+}
+
+cyclic_p_spline_margin <- function(smooth, rows) {
+  matched_margin(smooth, rows, sort(smooth$knots), smooth$m[1] + 2, TRUE)
 }
 
 p_spline_margin <- function(smooth, rows) {
-  x <- column_values(rows, smooth$term)
-  margin <- b_spline_margin(x, sort(as.double(smooth$knots)), smooth$m[1] + 2)
+  order <- smooth$m[1] + if (inherits(smooth, "Bspline.smooth")) 1 else 2
+  margin <- b_spline_margin(column_values(rows, smooth$term), sort(as.double(smooth$knots)), order)
   c(margin, list(map = diag(margin$columns)))
 }

@@ -13,52 +13,63 @@ native_bases <- function() {
     ),
     cr = list(construct = construct_cubic, class = "cr.smooth", margin = cubic_margin),
     cc = list(construct = construct_cyclic, class = "cyclic.smooth", margin = cubic_margin),
-    ps = list(construct = construct_p_spline, class = "pspline.smooth", margin = p_spline_margin)
+    ps = list(construct = construct_p_spline, class = "pspline.smooth", margin = p_spline_margin),
+    cs = list(construct = construct_cubic, class = "cs.smooth", margin = cubic_margin),
+    bs = list(construct = construct_p_spline, class = "Bspline.smooth", margin = p_spline_margin),
+    cp = list(
+      construct = construct_p_spline,
+      class = "cpspline.smooth",
+      margin = cyclic_p_spline_margin
+    ),
+    ad = list(construct = construct_adaptive),
+    re = list(construct = construct_random, class = "random.effect", margin = random_margin),
+    mrf = list(construct = construct_field, class = "mrf.smooth", margin = field_margin)
   )
 }
 
 basis_name <- function(spec) sub("\\.smooth\\.spec$", "", class(spec)[1])
 
-basis_of <- function(smooth) Find(function(basis) inherits(smooth, basis$class), native_bases())
+# A subclass may evaluate differently from its parent, so only the class itself counts.
+basis_of <- function(smooth) {
+  Find(function(basis) identical(class(smooth)[1], basis$class[1]), native_bases()) %||%
+    list(margin = foreign_margin)
+}
 
 # A basis is its `smooth`, the `id` of its margin and the `map` from that margin's columns.
 register_basis <- function(smooth, rows, margins) {
   margin <- basis_of(smooth)$margin(smooth, rows)
+  smooth$X <- NULL
   list(smooth = smooth, id = add_margin(margins, margin), map = margin$map)
 }
 
+construct_basis <- function(spec, rows, knots) {
+  name <- basis_name(spec)
+  native <- native_bases()[[name]]
+  if (!is.null(native) && !name %in% c("re", "mrf")) {
+    for (variable in spec$term) {
+      check_smoothable(rows$frame[[variable]], knots[[variable]], variable, spec$label)
+    }
+  }
+  if (spec$dim > 1 && name %in% c("cr", "cs", "cc", "ps", "bs", "cp", "mrf")) {
+    abort("term", "The basis `bs = \"%s\"` in `%s` takes one variable.", name, spec$label)
+  }
+  (native$construct %||% construct_foreign)(spec, rows, knots)
+}
+
 start_basis <- function(spec, rows, knots, margins) {
-  native <- native_bases()[[basis_name(spec)]]
-  if (is.null(native)) {
-    abort(
-      "unsupported",
-      "The basis `bs = \"%s\"` in `%s` is not supported. These are: %s.",
-      basis_name(spec),
-      spec$label,
-      quoted(names(native_bases()))
-    )
+  if (basis_name(spec) == "re" && spec$dim > 1) {
+    abort("unsupported", "A margin of `%s` is a random effect of several variables.", spec$label)
   }
-  for (name in spec$term) {
-    check_smoothable(rows$frame[[name]], name, spec$label)
-  }
-  if (spec$dim > 1 && basis_name(spec) != "tp") {
-    abort(
-      "term",
-      "The basis `bs = \"%s\"` in `%s` takes one variable.",
-      basis_name(spec),
-      spec$label
-    )
-  }
-  register_basis(native$construct(spec, rows, knots), rows, margins)
+  basis <- register_basis(construct_basis(spec, rows, knots), rows, margins)
+  c(basis, list(finish = native_bases()[[basis_name(spec)]]$finish))
 }
 
 finish_basis <- function(basis, engine) {
-  finish <- basis_of(basis$smooth)$finish
-  if (is.null(finish)) basis else finish(basis, engine)
+  if (is.null(basis$finish)) basis else basis$finish(basis, engine)
 }
 
-check_smoothable <- function(x, name, label) {
-  if (is.factor(x) || !is.numeric(unclass(x))) {
+check_smoothable <- function(x, knots, name, label) {
+  if (!is.numeric(x)) {
     abort(
       "term",
       "`%s` needs `%s` to be numeric, but it is %s.",
@@ -67,7 +78,7 @@ check_smoothable <- function(x, name, label) {
       if (is.factor(x)) "a factor or character" else typeof(x)
     )
   }
-  if (NCOL(x) > 1) {
-    abort("unsupported", "`%s` in `%s` is a matrix, which is not supported.", name, label)
+  if (!is.null(knots) && !is.numeric(knots)) {
+    abort("argument", "The `knots` for `%s` must be numbers.", name)
   }
 }

@@ -2,8 +2,7 @@
 # docs/methods.md has the formulas.
 
 posterior <- function(model, fit) {
-  penalised <- fit$gram
-  diag(penalised) <- diag(penalised) + drop(model$penalties %*% fit$sp)
+  penalised <- fit$gram + penalty_matrix(model, fit$sp)
   root <- explaining("numerical", "The fit's information matrix is singular", chol(penalised))
   covariance <- chol2inv(root)
   influence <- covariance %*% fit$gram
@@ -73,9 +72,15 @@ smoothing_uncertainty <- function(model, fit, root, scale) {
   changes <- vapply(
     rho,
     function(j) {
-      own <- model$owner == j - 1
-      diagonal <- drop(model$penalties[, own, drop = FALSE] %*% fit$sp[own])
-      half_upper * crossprod(sqrt(diagonal[diagonal > 0]) * whitening[diagonal > 0, , drop = FALSE])
+      penalty <- penalty_matrix(model, fit$sp * (model$owner == j - 1))
+      own <- diag(penalty) > 0
+      rows <- whitening[own, , drop = FALSE]
+      pulled <- if (length(model$coupled) > 0) {
+        penalty[own, own] %*% rows
+      } else {
+        diag(penalty)[own] * rows
+      }
+      half_upper * crossprod(rows, pulled)
     },
     numeric(p^2)
   )

@@ -7,6 +7,10 @@ check_knots <- function(knots) {
   knots <- Filter(Negate(is.null), as.list(knots))
   Map(
     function(values, name) {
+      # A Markov random field's knots are the names of its regions.
+      if (is.factor(values) || is.character(values)) {
+        return(values)
+      }
       if (!is.numeric(unclass(values)) || !all(is.finite(values)) || length(values) == 0) {
         abort("argument", "The `knots` for `%s` must be finite numbers.", name)
       }
@@ -17,41 +21,88 @@ check_knots <- function(knots) {
   )
 }
 
+# A term with its `block`. Most wait for the model's engine to be finished; one whose basis comes
+# from other rows is finished at once.
+start_term <- function(spec, specs, rows, knots, select, margins, session) {
+  group <- if (is.null(spec$id)) list(spec) else specs[spec_ids(specs) %in% spec$id]
+  if (has_matrix_arguments(spec, rows)) {
+    smooths <- construct_summed(spec, group, rows, knots, select, session)
+  } else if (spec$by != "NA" && NCOL(rows$frame[[spec$by]]) > 1) {
+    abort("term", "`by` is a matrix in `%s`, so its other variables must be too.", spec$label)
+  } else if (length(group) > 1) {
+    smooths <- construct_apart(spec, pooled_rows(spec, group, rows), rows, knots, select, session)
+  } else {
+    term <- start_smooth(spec, rows, knots, margins)
+    return(c(term, list(block = c(by_margin(spec, rows, margins), margin_ids(term$bases)))))
+  }
+  c(list(spec = spec, smooths = smooths), place_smooth(smooths[[1]], rows, margins, session))
+}
+
+# The maps that between them cover a term's block: one for each level of a factor `by`. The first
+# level of an ordered factor has no smooth, and so no columns.
+term_maps <- function(term, rows) {
+  maps <- rep(list(matrix(0, nrow(term$map), 0)), by_position(term$smooths[[1]], rows)[2])
+  for (smooth in term$smooths) {
+    maps[[by_position(smooth, rows)[1]]] <- constrain(smooth, term$map)
+  }
+  maps
+}
+
 # Opens the `engine` on the rows, and returns it with the `design`.
-build_design <- function(parsed, rows, response, knots, sp, select, session) {
+build_design <- function(parsed, rows, response, options, session) {
   check_smooth_specs(parsed$specs)
+  specs <- link_specs(parsed$specs)
   margins <- new_margins()
   pterms <- parametric_terms(parsed$parametric, rows$frame)
   parametric <- parametric_design(pterms, rows, margins)
-  terms <- lapply(parsed$specs, start_smooth, rows = rows, knots = knots, margins = margins)
+  terms <- lapply(specs, start_term, specs, rows, options$knots, options$select, margins, session)
   blocks <- c(parametric$blocks, lapply(terms, function(term) term$block))
   labels <- c(
     "(Intercept)",
     attr(pterms, "term.labels"),
-    vapply(terms, function(term) term$spec$label, "")
+    vapply(specs, function(spec) spec$label, "")
   )
   check_size(vapply(blocks, block_columns, 0, margins = margins), labels)
   passes <- if (response$family == "gaussian identity") 4 else 8
   engine <- open_engine(session, nrow(rows$frame), margins, response, blocks, passes)
 
-  terms <- lapply(terms, finish_smooth, rows = rows, engine = engine, select = select)
-  part <- function(name) lapply(terms, function(term) term[[name]])
-  indexed <- index_smooths(part("smooth"), ncol(parametric$map), sp)
-  names <- lapply(indexed$smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
-  design <- list(
-    blocks = blocks,
-    maps = c(list(parametric$map), part("map")),
-    smooths = indexed$smooths,
-    sp = indexed$sp,
-    names = c(colnames(parametric$map), unlist(names)),
-    means = c(
-      drop(column_means(engine, parametric$blocks) %*% parametric$map),
-      unlist(part("means"))
-    ),
-    pterms = pterms,
-    assign = parametric$assign,
-    contrasts = parametric$contrasts,
-    intercept = attr(pterms, "intercept") > 0
+  terms <- lapply(terms, function(term) {
+    if (is.null(term[["smooths"]])) {
+      c(term["block"], finish_smooth(term, rows, engine, options$select))
+    } else {
+      term
+    }
+  })
+  terms <- lapply(terms, drop_unidentified, rows = rows, engine = engine)
+  terms <- apply_side_conditions(terms, parametric, rows, engine)
+  maps <- c(list(parametric$map), unlist(lapply(terms, term_maps, rows = rows), recursive = FALSE))
+  smooths <- unlist(lapply(terms, function(term) term$smooths), recursive = FALSE)
+  indexed <- index_penalties(
+    parametric_penalties(options$penalties, pterms, parametric$assign),
+    as.list(smooths),
+    ncol(parametric$map),
+    options$sp
+  )
+  indexed[c("smooths", "recentring")] <- recentre_terms(
+    terms,
+    indexed$smooths,
+    parametric,
+    rows,
+    engine
+  )
+  names <- lapply(smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
+  design <- c(
+    indexed,
+    list(
+      blocks = blocks,
+      maps = maps,
+      names = c(colnames(parametric$map), unlist(names)),
+      means = block_times(transposed(maps), column_means(engine, blocks))[, 1],
+      pterms = pterms,
+      assign = parametric$assign,
+      contrasts = parametric$contrasts,
+      intercept = attr(pterms, "intercept") > 0
+    )
   )
   list(engine = engine, design = design)
 }

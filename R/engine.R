@@ -7,8 +7,13 @@ new_margins <- function() {
   margins
 }
 
-# Returns the margin's number.
+# Returns the margin's number. Terms that have a margin in common share it.
 add_margin <- function(margins, margin) {
+  margin$map <- NULL
+  known <- Position(function(other) identical(other, margin), margins$all)
+  if (!is.na(known)) {
+    return(known)
+  }
   margins$all <- c(margins$all, list(margin))
   length(margins$all)
 }
@@ -23,6 +28,8 @@ stored_margin <- function(
   width <- length(x) + constant
   list(kind = "stored", columns = width, width = width, x = x, shift = shift, scale = scale)
 }
+
+matrix_columns <- function(x) lapply(seq_len(ncol(x)), function(j) as.double(x[, j]))
 
 factor_margin <- function(level, count) {
   list(kind = "factor", columns = count, width = 1, level = level)
@@ -48,6 +55,12 @@ open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1) 
   session$handles <- c(session$handles, handle)
   list(handle = handle, n = n, device = device)
 }
+
+# For passes that use only the model matrix.
+no_response <- list(family = "gaussian identity")
+
+# Frees an engine before its session ends.
+close_engine <- function(engine) .Call(ffi_engine_close, engine$handle)
 
 # Returns `sums`, `scores`, `gram` and the row `outputs` numbered in `keep`, with keep's names.
 # inst/kernels/modes.h says what each mode computes.

@@ -31,12 +31,16 @@
 #' @param subset The rows to use.
 #' @param na.action What to do about missing values; by default, the option `na.action`.
 #' @param offset An offset for the fit. Unlike an `offset()` term, it is left out of predictions.
-#' @param method The criterion for the smoothing parameters: `"REML"`.
+#' @param method The criterion for the smoothing parameters: `"REML"`, or `bam()`'s name for it,
+#'   `"fREML"`.
 #' @param knots A list of knots, named by variable.
 #' @param sp One smoothing parameter for each penalty. A negative one is estimated.
 #' @param select Whether to penalise each smooth's null space too, so that it can vanish.
 #' @param gamma A number above 1 gives smoother fits: the sample size counts as `n / gamma`.
 #' @param scale The scale, if positive and the family has one; otherwise it is estimated.
+#' @param paraPen Penalties on parametric terms, as for [mgcv::gam()] but without `L`.
+#' @param discrete,nthreads For calls written for `bam()`. `nthreads` stands for `threads`, and
+#'   `discrete` has no effect, since the fit is always exact.
 #' @param control Settings from [fastgam_control()].
 #' @param device `"cpu"`, `"cuda"`, or `"auto"` for whichever should be faster, counting the time
 #'   to start the GPU. Once the GPU is chosen, a failure there is an error.
@@ -66,19 +70,29 @@ fastgam <- function(
   select = FALSE,
   gamma = 1,
   scale = 0,
+  paraPen = NULL, # nolint: object_name_linter.
   control = fastgam_control(),
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
-  ...
+  ...,
+  discrete = NULL,
+  nthreads = NULL
 ) {
   call <- match.call()
   check_no_dots("fastgam", match.call(expand.dots = FALSE)$...)
-  check_choice(method, "method", "REML")
+  if (missing(threads) && !is.null(nthreads)) {
+    threads <- check_count(nthreads[1], "nthreads", 1024)
+  }
+  check_choice(method, "method", c("REML", "fREML"))
   family <- as_family(family, parent.frame())
   scale <- fixed_scale(family, scale)
   gamma <- check_positive(gamma, "gamma")
-  select <- check_flag(select, "select")
-  knots <- check_knots(knots)
+  options <- list(
+    knots = check_knots(knots),
+    sp = sp,
+    select = check_flag(select, "select"),
+    penalties = paraPen
+  )
   control <- as_control(control)
   if (is.matrix(data)) {
     data <- as.data.frame(data)
@@ -88,7 +102,7 @@ fastgam <- function(
   with_session(device, threads, control, function(session) {
     rows <- model_rows(parsed, data, call, na.action, session$threads)
     response <- read_response(rows, family)
-    built <- build_design(parsed, rows, response, knots, sp, select, session)
+    built <- build_design(parsed, rows, response, options, session)
     model <- working_model(built$design, built$engine, family, scale, gamma)
     check_enough_rows(model, response$n_used)
     session$stage <- "Estimating the coefficients and smoothing parameters"
@@ -104,6 +118,7 @@ fastgam <- function(
         format_version = format_version
       )
     )
+    fields <- recentre_fields(fields, built$design$recentring)
     structure(Filter(Negate(is.null), fields), class = c("fastgam", "gam", "glm", "lm"))
   })
 }

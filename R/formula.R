@@ -75,7 +75,7 @@ variable_names <- function(terms) vapply(as.list(attr(terms, "variables"))[-1], 
 read_smooth <- function(term, envir) {
   context <- sprintf("`%s` could not be read", deparse1(term))
   term[[1]] <- getExportedValue("mgcv", as.character(term[[1]]))
-  explaining("formula", context, mgcv::smooth.info(eval(term, envir)))
+  explaining("formula", context, eval(term, envir))
 }
 
 # The variables of smooths or their specifications, as the code that mgcv keeps for them.

@@ -125,13 +125,16 @@ summarise_variables <- function(rows, parsed, data) {
 }
 
 # mgcv's code, as in plot(), looks a smooth's variable up by its code, which has backticks where
-# the column's name has none, and wants a date as a plain number.
+# the column's name has none, wants a date as a plain number, and TRUE and FALSE as a factor.
 smooth_columns <- function(frame, smooths) {
   for (code in smooth_variables(smooths)) {
     name <- if (code %in% names(frame)) code else column_name(str2lang(code))
     x <- frame[[name]]
     if (is.object(x) && !is.null(time_unit(x))) {
       frame[[name]] <- structure(as.double(x), time_unit = time_unit(x))
+    }
+    if (is.logical(x) && !is.matrix(x)) {
+      frame[[name]] <- factor(x)
     }
     frame[[code]] <- frame[[name]]
   }

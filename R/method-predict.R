@@ -6,7 +6,8 @@
 #' @inheritParams fastgam
 #' @param object A fit from [fastgam()].
 #' @param newdata A data frame or list with the model's predictors; by default, the fitted rows. A
-#'   factor level that the fit did not see is an error.
+#'   factor level that the fit did not see is an error, except in a random effect or a factor smooth,
+#'   where its effect is zero.
 #' @param type `"link"` or `"response"` for the linear predictor or the mean, `"terms"` for each
 #'   term's part of the linear predictor, `"iterms"` for the same with standard errors that include
 #'   the uncertainty of the overall mean, or `"lpmatrix"` for the model matrix.
@@ -46,7 +47,13 @@ predict.fastgam <- function(
     rows <- if (is.null(newdata)) {
       new_rows(object$model, session$threads)
     } else {
-      prediction_rows(object, newdata, na.action, session$threads)
+      prediction_rows(
+        object,
+        newdata,
+        wanted_smooths(object, terms, exclude),
+        na.action,
+        session$threads
+      )
     }
     design <- prediction_design(object, rows, terms, exclude, session)
     result <- switch(
@@ -83,6 +90,12 @@ prediction_covariance <- function(object, unconditional) {
   (if (unconditional) object$Vc) %||% object$Vp
 }
 
+is_wanted <- function(labels, terms, exclude) labels %in% setdiff(terms %||% labels, exclude)
+
+wanted_smooths <- function(object, terms, exclude) {
+  Filter(function(smooth) is_wanted(smooth$label, terms, exclude), object$smooth)
+}
+
 # Names the rows, and puts back those that were missing.
 label_rows <- function(x, frame) {
   labels <- as.character(attr(frame, "row.names"))
@@ -112,10 +125,12 @@ prediction_design <- function(object, rows, terms, exclude, session) {
   if (length(unknown) > 0) {
     warn("terms", "The model has no term %s.", quoted(unknown))
   }
-  wanted <- labels %in% setdiff(terms %||% labels, exclude)
+  wanted <- is_wanted(labels, terms, exclude)
 
-  smooths <- lapply(object$smooth[wanted[-seq_along(parts)]], function(smooth) {
-    design <- smooth_design(smooth, rows, margins)
+  smooths <- lapply(wanted_smooths(object, terms, exclude), function(smooth) {
+    design <- place_smooth(smooth, rows, margins, session)
+    level <- by_position(smooth, rows)
+    design$map <- kronecker(seq_len(level[2]) == level[1], constrain(smooth, design$map))
     list(
       label = smooth$label,
       blocks = list(design$block),
@@ -141,7 +156,7 @@ prediction_design <- function(object, rows, terms, exclude, session) {
       session,
       nrow(rows$frame),
       margins,
-      list(family = "gaussian identity"),
+      no_response,
       whole$blocks
     )
   )
@@ -205,7 +220,7 @@ predict_terms <- function(object, design, covariance, with_mean, mean_type) {
       # The other columns are held at their means.
       others <- design$ones
       others$columns <- setdiff(seq_along(means), part$columns)
-      others$map <- rbind(means[others$columns])
+      others$map <- rbind(means[others$columns] / (smooths[[part$label]]$meanL1 %||% 1))
       joined <- join_parts(list(others, part), design$margins)
       result$se.fit <- predict_part(design$engine, joined, object$coefficients, covariance)$se.fit
     }

@@ -1,6 +1,7 @@
 # The rows to predict at, with the columns and factor levels of the fit's own model frame.
 
-prediction_rows <- function(object, newdata, na_action, threads) {
+# `smooths` are those that the prediction needs.
+prediction_rows <- function(object, newdata, smooths, na_action, threads) {
   terms <- stats::delete.response(object$terms)
   names <- variable_names(terms)
   if (is.matrix(newdata)) {
@@ -16,10 +17,15 @@ prediction_rows <- function(object, newdata, na_action, threads) {
       row.names = .row_names_info(newdata, 0)
     )
   } else {
-    evaluate_newdata(object, terms, newdata)
+    evaluate_newdata(object, terms, newdata, smooths)
   }
+  # Only a factor that has a coefficient for each level, or a smooth for each, must be complete.
+  strict <- c(
+    variable_names(object$pterms),
+    vapply(smooths, function(smooth) column_name(str2lang(smooth$by)), "")
+  )
   for (name in names) {
-    frame[[name]] <- match_column(frame[[name]], object$model[[name]], name)
+    frame[[name]] <- match_column(frame[[name]], object$model[[name]], name, name %in% strict)
   }
 
   rows <- new_rows(frame, threads)
@@ -36,14 +42,44 @@ prediction_rows <- function(object, newdata, na_action, threads) {
   }
   check_finite(rows)
   rows$frame <- smooth_columns(rows$frame, object$smooth)
+  warn_of_new_levels(rows$frame, smooths)
   rows
 }
 
+warn_of_new_levels <- function(frame, smooths) {
+  for (name in smooth_variables(Filter(
+    function(smooth) !inherits(smooth, "mrf.smooth"),
+    smooths
+  ))) {
+    levels <- levels(frame[[name]])
+    new <- levels[seq_along(levels) > (attr(frame[[name]], "fitted_levels") %||% Inf)]
+    if (length(new) > 0) {
+      warn(
+        "levels",
+        "`%s` has levels that the fit did not see, whose effect is zero: %s.",
+        name,
+        quoted(new)
+      )
+    }
+  }
+}
+
 # A predictor must come from `newdata`: a variable of that name in the workspace is not its value.
-evaluate_newdata <- function(object, terms, newdata) {
+evaluate_newdata <- function(object, terms, newdata, smooths) {
   absent <- setdiff(intersect(all.vars(terms), names(object$var.summary)), names(newdata))
-  if (length(absent) > 0) {
-    abort("newdata", "%s was not found in `newdata`.", quoted(absent))
+  codes <- smooth_variables(smooths)
+  needed <- intersect(
+    absent,
+    c(all.vars(object$pterms), unlist(lapply(lapply(codes, str2lang), all.vars)))
+  )
+  if (length(needed) > 0) {
+    abort("newdata", "%s was not found in `newdata`.", quoted(needed))
+  }
+  # A variable of excluded smooths alone may be left out; any value of the right shape will do.
+  count <- max(vapply(newdata, NROW, 0), 0)
+  for (name in absent) {
+    typical <- object$model[[name]] %||% object$var.summary[[name]]
+    newdata[[name]] <- take_rows(typical, rep(1, count))
   }
   explaining(
     "newdata",
@@ -52,9 +88,9 @@ evaluate_newdata <- function(object, terms, newdata) {
   )
 }
 
-match_column <- function(x, fitted, name) {
+match_column <- function(x, fitted, name, strict) {
   if (is.factor(fitted)) {
-    return(match_levels(x, fitted, name))
+    return(match_levels(x, fitted, name, strict))
   }
   if (is.logical(x) && !is.logical(fitted) && all(is.na(x))) {
     x <- `storage.mode<-`(x, "double")
@@ -79,13 +115,12 @@ mixes_units <- function(x, fitted) {
   isTRUE(time_unit(x) != time_unit(fitted))
 }
 
-match_levels <- function(x, fitted, name) {
+match_levels <- function(x, fitted, name, strict) {
   if (!is.factor(x)) {
     x <- factor(x)
   }
-  code <- match(levels(x), levels(fitted))
-  unknown <- is.na(code) & tabulate(x, nlevels(x)) > 0
-  if (any(unknown)) {
+  unknown <- !levels(x) %in% levels(fitted) & tabulate(x, nlevels(x)) > 0
+  if (strict && any(unknown)) {
     abort(
       "newdata",
       "`%s` has levels that the fit did not see: %s.",
@@ -93,5 +128,11 @@ match_levels <- function(x, fitted, name) {
       quoted(levels(x)[unknown])
     )
   }
-  structure(code[x], levels = levels(fitted), class = class(fitted))
+  levels <- c(levels(fitted), levels(x)[unknown])
+  structure(
+    match(levels(x), levels)[x],
+    levels = levels,
+    class = class(fitted),
+    fitted_levels = nlevels(fitted)
+  )
 }

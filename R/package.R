@@ -12,6 +12,14 @@ mgcv::s
 #' @export
 mgcv::te
 
+#' @importFrom mgcv ti
+#' @export
+mgcv::ti
+
+#' @importFrom mgcv t2
+#' @export
+mgcv::t2
+
 # Of a fitted object. Raise it, and migrate older fits, when a method needs more than they hold.
 format_version <- 1L
 

@@ -1,78 +1,32 @@
-# Smoothing parameters, and the basis in which a smooth's penalties are all diagonal.
-
-# Gives each smooth its place among the coefficients and the smoothing parameters, as gam() does.
-# Returns the `smooths` and `sp`, named, with a negative entry for each one to be estimated.
-index_smooths <- function(smooths, n_parametric, sp) {
-  counts <- vapply(smooths, function(smooth) length(smooth$S), 0)
-  names <- unlist(lapply(smooths, function(smooth) {
-    count <- length(smooth$S)
-    if (count == 1) {
-      smooth$label
-    } else {
-      sprintf("%s%s", smooth$label, names(smooth$S) %||% seq_len(count))
-    }
-  }))
-  sp <- stats::setNames(
-    check_sp(sp %||% rep(-1, sum(counts)), sum(counts), "the model"),
-    names %||% character()
-  )
-  own_sp <- spans(counts)
-  last <- n_parametric
-  for (i in seq_along(smooths)) {
-    smooth <- smooths[[i]]
-    smooth$first.para <- last + 1
-    smooth$last.para <- last <- last + smooth$df
-    if (counts[i] > 0) {
-      if (!is.null(smooth[["sp"]])) {
-        sp[own_sp[[i]]] <- check_sp(smooth$sp, counts[i], quoted(smooth$label))
-      }
-      smooth$sp <- sp[own_sp[[i]]]
-      smooth[c("first.sp", "last.sp")] <- as.list(range(own_sp[[i]]))
-    }
-    smooths[[i]] <- smooth
-  }
-  list(smooths = smooths, sp = sp)
-}
-
-check_sp <- function(sp, count, owner) {
-  if (!is.numeric(sp) || !all(is.finite(sp))) {
-    abort("argument", "`sp` must be finite numbers; a negative one is estimated.")
-  }
-  if (length(sp) != count) {
-    abort(
-      "argument",
-      "`sp` has length %d, but %s has %d smoothing parameters.",
-      length(sp),
-      owner,
-      count
-    )
-  }
-  as.double(sp)
-}
+# The basis in which a term's penalties are diagonal.
 
 # Returns `forward`, whose columns are the new basis, its `inverse`, and the `diagonals` of the
-# penalties in it, a column for each. The null space stays orthonormal, so the change of basis
+# penalties in it, a column for each. If they cannot all be diagonal, `couplings` has the rest of
+# each, over the penalised columns. The null space stays orthonormal, so the change of basis
 # cancels from log|H| - log|S|+.
-diagonalise <- function(penalties, ranks, size, label) {
-  if (length(penalties) == 0) {
-    return(list(forward = diag(size), inverse = diag(size), diagonals = matrix(0, size, 0)))
+diagonalise <- function(penalties, ranks, size) {
+  is_diagonal <- function(penalty) sum(penalty != 0) == sum(diag(penalty) != 0)
+  if (all(vapply(penalties, is_diagonal, NA))) {
+    diagonals <- matrix(vapply(penalties, diag, numeric(size)), size)
+    return(list(forward = diag(size), inverse = diag(size), diagonals = pmax(diagonals, 0)))
   }
   norms <- vapply(penalties, norm, 0, type = "F")
   total <- eigen(Reduce(`+`, Map(`/`, penalties, norms)), symmetric = TRUE)
-  rank <- min(sum(total$values > .Machine$double.eps^0.66 * total$values[1]), sum(ranks))
-  range <- seq_len(rank)
-  forward <- total$vectors
-  inverse <- t(forward)
-  diagonals <- matrix(0, size, length(penalties))
+  range <- seq_len(min(sum(total$values > .Machine$double.eps^0.66 * total$values[1]), sum(ranks)))
+  basis <- list(
+    forward = total$vectors,
+    inverse = t(total$vectors),
+    diagonals = matrix(0, size, length(penalties))
+  )
   if (length(penalties) == 1) {
-    diagonals[range, ] <- norms * total$values[range]
-    return(list(forward = forward, inverse = inverse, diagonals = diagonals))
+    basis$diagonals[range, ] <- norms * total$values[range]
+    return(basis)
   }
 
   # Whitened by their sum, penalties that can be diagonal together commute, and so share the
   # eigenvectors of any generic combination.
   root <- sqrt(total$values[range])
-  whitening <- forward[, range, drop = FALSE] * rep(1 / root, each = size)
+  whitening <- basis$forward[, range, drop = FALSE] * rep(1 / root, each = size)
   whitened <- Map(
     function(penalty, norm) crossprod(whitening, penalty %*% whitening) / norm,
     penalties,
@@ -80,43 +34,77 @@ diagonalise <- function(penalties, ranks, size, label) {
   )
   generic <- sqrt(seq_along(penalties) + pi) %% 1
   rotation <- eigen(Reduce(`+`, Map(`*`, whitened, generic)), symmetric = TRUE)$vectors
-  for (j in seq_along(penalties)) {
-    rotated <- whitened[[j]] %*% rotation
-    values <- colSums(rotation * rotated)
-    if (max(abs(rotated - rotation * rep(values, each = rank))) > 1e-4) {
-      abort("unsupported", "The penalties of `%s` overlap in a way that is not supported.", label)
-    }
-    values[rank(-values, ties.method = "first") > ranks[j]] <- 0
-    diagonals[range, j] <- norms[j] * pmax(values, 0)
+  basis$forward[, range] <- whitening %*% rotation
+  basis$inverse[range, ] <- crossprod(rotation, root * basis$inverse[range, , drop = FALSE])
+  rotated <- lapply(whitened, function(penalty) crossprod(rotation, penalty %*% rotation))
+  rests <- lapply(rotated, function(penalty) `diag<-`(penalty + t(penalty), 0) / 2)
+  coupled <- max(abs(unlist(rests))) > 1e-6
+  if (coupled) {
+    basis$couplings <- Map(`*`, rests, norms)
   }
-  forward[, range] <- whitening %*% rotation
-  inverse[range, ] <- crossprod(rotation, root * inverse[range, , drop = FALSE])
-  list(forward = forward, inverse = inverse, diagonals = diagonals)
+  for (j in seq_along(penalties)) {
+    values <- diag(rotated[[j]])
+    if (!coupled) {
+      values[rank(-values, ties.method = "first") > ranks[j]] <- 0
+    }
+    basis$diagonals[range, j] <- norms[j] * pmax(values, 0)
+  }
+  basis
 }
 
-# mgcv's first guess, which makes each penalty comparable with the data. Starting where gam()
-# starts leads to the same optimum when there are several. `information` is the diagonal of X'WX.
-initial_sp <- function(smooths, information) {
-  total <- numeric(length(information))
-  penalised <- logical(length(information))
-  sp <- numeric()
-  for (smooth in smooths) {
-    own <- smooth$first.para:smooth$last.para
-    for (penalty in smooth$S) {
-      active <- abs(diag(penalty)) > .Machine$double.eps^0.8 * max(abs(penalty))
-      guess <- max(mean(information[own][active]), 1e-10 * max(information[own]), 1e-100) /
-        mean(diag(penalty)[active])
-      total[own] <- total[own] + guess * diag(penalty)
-      penalised[own] <- penalised[own] | active
-      sp <- c(sp, guess)
-    }
+# The basis of the columns `at` of the model, given the penalised `terms` that lie among them.
+diagonalise_columns <- function(at, terms) {
+  terms <- Filter(function(term) term$first.para %in% at, terms)
+  parts <- lapply(terms, function(term) {
+    diagonalise(term$S, term$rank, term$last.para - term$first.para + 1)
+  })
+  counts <- spans(vapply(terms, function(term) length(term$S), 0))
+  size <- length(at)
+  basis <- list(
+    forward = diag(size),
+    inverse = diag(size),
+    diagonals = matrix(0, size, sum(lengths(counts)))
+  )
+  for (i in seq_along(terms)) {
+    own <- match(terms[[i]]$first.para:terms[[i]]$last.para, at)
+    basis$forward[own, own] <- parts[[i]]$forward
+    basis$inverse[own, own] <- parts[[i]]$inverse
+    basis$diagonals[own, counts[[i]]] <- parts[[i]]$diagonals
+    couplings <- parts[[i]]$couplings %||% rep(list(NULL), length(counts[[i]]))
+    basis$couplings <- c(
+      basis$couplings,
+      lapply(couplings, function(rest) list(at = own[seq_len(NROW(rest))], rest = rest))
+    )
   }
-  ratio <- (total / information)[penalised & information > 0 & total > 0]
-  if (length(ratio) == 0) {
-    return(sp)
+  basis
+}
+
+# The penalties of all the `bases`, in the form that src/core/model.h describes.
+collect_penalties <- function(bases) {
+  diagonals <- lapply(bases, function(basis) basis$diagonals)
+  couplings <- unlist(
+    Map(
+      function(basis, at) {
+        lapply(basis$couplings, function(coupling) replace(coupling, "at", list(at[coupling$at])))
+      },
+      bases,
+      row_spans(diagonals)
+    ),
+    recursive = FALSE
+  )
+  coupled <- as.integer(unique(unlist(lapply(couplings, function(coupling) coupling$at))))
+  rests <- array(0, c(length(coupled), length(coupled), length(couplings)))
+  for (j in seq_along(couplings)) {
+    own <- match(couplings[[j]]$at, coupled)
+    if (length(own) > 0) rests[own, own, j] <- couplings[[j]]$rest
   }
-  # The largest power of ten that leaves the data at least 40% of the say.
-  factors <- 10^(-20:20)
-  shares <- vapply(factors, function(factor) mean(1 / (1 + factor * ratio)), 0)
-  sp * factors[max(1, which(shares >= 0.4))]
+  list(penalties = as_dense(diagonals), coupled = coupled - 1L, couplings = rests)
+}
+
+# The sum of sp_j S_j in the working basis.
+penalty_matrix <- function(model, sp) {
+  penalty <- diag(drop(model$penalties %*% sp), nrow(model$penalties))
+  own <- model$coupled + 1
+  penalty[own, own] <- penalty[own, own] + c(matrix(model$couplings, ncol = length(sp)) %*% sp)
+  penalty
 }

@@ -33,26 +33,27 @@ family_aic <- function(family, model, fit, sums, response) {
   -2 * loglik + 2 * is.null(family_traits[[family$family]]$scale)
 }
 
-# The deviance with only the intercept, if there is one, and the offset.
-null_deviance <- function(engine, design, response, family, intercept, session) {
+# The deviance with only an intercept. As in gam(), the offset counts if the model has both.
+null_deviance <- function(engine, design, response, family, session) {
   ones <- design$blocks[1]
-  level <- 0
-  if (intercept && is.null(response$offset)) {
-    mean <- if (is.null(response$prior)) {
-      .Call(ffi_summarise, response$y, session$threads)[["mean"]]
-    } else {
-      drop(crossprod(response$prior, response$y)) / sum(response$prior)
+  mean <- if (is.null(response$prior)) {
+    .Call(ffi_summarise, response$y, session$threads)[["mean"]]
+  } else {
+    drop(crossprod(response$prior, response$y)) / sum(response$prior)
+  }
+  level <- family$linkfun(mean)
+  if (!is.finite(level)) {
+    return(0)
+  }
+  if (!is.null(response$offset)) {
+    if (!design$intercept) {
+      return(sum(family$dev.resids(response$y, rep(mean, engine$n), response$prior %||% 1)))
     }
-    level <- family$linkfun(mean)
-    if (!is.finite(level)) {
-      return(0)
-    }
-  } else if (intercept) {
     null <- list(
       blocks = ones,
       maps = list(cbind("(Intercept)" = 1)),
-      smooths = list(),
-      sp = numeric()
+      sp = numeric(),
+      links = integer()
     )
     model <- working_model(null, engine, family, fixed_scale(family, 0), 1)
     level <- block_times(model$maps, fit_working_model(model, engine, session$control)$beta)
@@ -87,15 +88,15 @@ fit_fields <- function(engine, design, model, fit, response, family, session) {
       prior.weights = response$prior %||% constant(1),
       offset = response$offset %||% constant(0),
       deviance = sums[["deviance"]],
-      null.deviance = null_deviance(engine, design, response, family, design$intercept, session),
-      df.null = response$n_used - design$intercept,
+      null.deviance = null_deviance(engine, design, response, family, session),
+      df.null = response$n_used - 1,
       df.residual = response$n_used - edf,
       aic = family_aic(family, model, fit, sums, response) + 2 * edf,
       sig2 = scale,
       scale = scale,
       scale.estimated = model$scale == 0,
       reml.scale = exp(fit$log_scale),
-      sp = stats::setNames(fit$sp, names(design$sp))[free],
+      sp = stats::setNames(exp(fit$rho), names(design$sp)[free]),
       gcv.ubre = c(REML = fit$criterion),
       method = "REML",
       optimizer = c("outer", "newton"),
@@ -104,7 +105,7 @@ fit_fields <- function(engine, design, model, fit, response, family, session) {
       converged = fit$converged,
       boundary = FALSE
     ),
-    if (!all(free)) list(full.sp = stats::setNames(fit$sp, names(design$sp))),
+    if (sum(free) < length(fit$sp)) list(full.sp = stats::setNames(fit$sp, names(design$links))),
     if (length(fit$gradient) > 0) {
       list(
         outer.info = list(
@@ -161,6 +162,7 @@ model_fields <- function(parsed, design, rows, family, data) {
     model = frame,
     na.action = attr(frame, "na.action"),
     smooth = design$smooths,
+    paraPen = describe_parametric_penalties(design),
     nsdf = ncol(design$maps[[1]]),
     assign = design$assign,
     contrasts = design$contrasts,

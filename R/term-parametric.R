@@ -34,7 +34,7 @@ parametric_variable <- function(rows, name) {
     abort("data", "`%s` is of type %s, but must be numeric, logical or a factor.", name, typeof(x))
   }
   if (is.matrix(x)) {
-    columns <- lapply(seq_len(ncol(x)), function(j) as.double(x[, j]))
+    columns <- matrix_columns(x)
     summaries <- vapply(columns, function(x) .Call(ffi_summarise, x, rows$threads), numeric(4))
   } else {
     columns <- list(column_values(rows, name))

@@ -1,130 +1,191 @@
-# Smooth terms. gam() reads only two things from a term's n rows: their column means, for the
-# constraint, and their infinity norm, for the penalties' scale. The engine supplies those, and
-# mgcv's own smoothCon() does the rest on a few artificial rows.
-
-#' @export
-smooth.construct.fastgam_ready.smooth.spec <- function(object, data, knots) object$ready
-
-#' @export
-Predict.matrix.fastgam_ready.smooth <- function(object, data) object$ready
-
-# A specification whose constructor returns `smooth`.
-as_ready <- function(spec, smooth) {
-  spec$ready <- smooth
-  structure(spec, class = "fastgam_ready.smooth.spec")
-}
-
-margin_specs <- function(spec) spec[["margin"]] %||% list(spec)
+# Constructing smooth terms. gam() reads little from a term's n rows: a few moments, for the
+# constraints, and a norm, for the penalties' scale. The engine supplies those, and mgcv's own
+# constructors do the rest on a few artificial rows.
 
 check_smooth_specs <- function(specs) {
-  for (spec in specs) {
-    unsupported <- c(
-      "`by`" = spec$by != "NA",
-      "`id`" = !is.null(spec$id),
-      "`pc`" = !is.null(spec$point.con),
-      "`ti()`" = isTRUE(spec$inter),
-      "`t2()`" = inherits(spec, "t2.smooth.spec")
-    )
-    if (any(unsupported)) {
-      abort("unsupported", "%s in `%s` is not supported.", names(which(unsupported))[1], spec$label)
-    }
-  }
-  variables <- unlist(lapply(specs, function(spec) spec$term))
-  if (anyDuplicated(variables)) {
-    abort(
-      "unsupported",
-      "`%s` is in more than one smooth, and nested smooths are not supported.",
-      variables[anyDuplicated(variables)]
-    )
-  }
   sizes <- vapply(
     specs,
-    function(spec) prod(vapply(margin_specs(spec), basis_size, 0, least = 1)),
+    function(spec) prod(vapply(spec[["margin"]] %||% list(spec), basis_size, 0, least = 1)),
     0
   )
   labels <- vapply(specs, function(spec) spec$label, "")
-  check_size(sizes, labels, vapply(specs, function(spec) spec$dim, 0))
+  check_size(sizes, labels, vapply(specs, function(spec) spec$dim + (spec$by != "NA"), 0))
+  for (spec in specs) {
+    if (is.list(spec$point.con[[1]])) {
+      abort("unsupported", "The general constraint in `pc` of `%s` is not supported.", spec$label)
+    }
+  }
 }
 
-# Everything that comes before the engine opens.
-start_smooth <- function(spec, rows, knots, margins) {
-  bases <- explaining("term", sprintf("In `%s`", spec$label), {
-    lapply(margin_specs(spec), start_basis, rows = rows, knots = knots, margins = margins)
-  })
-  list(spec = spec, bases = bases, block = vapply(bases, function(basis) basis$id, 0L))
-}
-
-# `count` rows that span each variable's range.
+# `count` rows that span each variable's range, or have its levels.
 artificial_rows <- function(rows, names, count) {
   list2DF(lapply(stats::setNames(nm = names), function(name) {
-    rep_len(column_range(rows, name), count)
+    x <- rows$frame[[name]]
+    if (is.factor(x)) x[rep_len(1, count)] else rep_len(column_range(rows, name), count)
   }))
 }
 
-# The maps from each margin's columns to those that the smooth multiplies together.
-margin_maps <- function(smooth, bases) {
-  lapply(seq_along(bases), function(i) {
-    reparameterised <- i <= length(smooth[["XP"]]) && !is.null(smooth$XP[[i]])
-    if (reparameterised) bases[[i]]$map %*% smooth$XP[[i]] else bases[[i]]$map
-  })
+# Rows whose column means are `means` and whose covariance is crossprod(root).
+rows_with_moments <- function(means, root, count) {
+  waves <- sqrt(2) * cos(outer(seq_len(count) - 0.5, seq_len(nrow(root))) * pi / count)
+  rep(means, each = count) + waves %*% root
 }
 
-# From a block's columns to the smooth's coefficients. PredictMat() applies the constraints.
-smooth_map <- function(smooth, maps) {
-  smooth$ready <- Reduce(kronecker, maps)
-  class(smooth) <- "fastgam_ready.smooth"
-  count <- nrow(smooth$ready)
-  frame <- list2DF(lapply(stats::setNames(nm = smooth$term), function(name) numeric(count)))
-  matrix(mgcv::PredictMat(smooth, frame), count)
-}
-
-# Returns mgcv's `smooth`, its `block`, its `map` and the `means` of its columns.
-finish_smooth <- function(term, rows, engine, select) {
-  spec <- term$spec
-  bases <- lapply(term$bases, finish_basis, engine = engine)
-  extremes <- artificial_rows(rows, spec$term, 2)
-  smooth <- bases[[1]]$smooth
-  if (!is.null(spec[["margin"]])) {
-    spec$margin <- Map(
-      function(margin, basis) {
-        basis$smooth$X <- matrix(0, 2, ncol(basis$map))
-        as_ready(margin, basis$smooth)
-      },
-      spec$margin,
-      bases
-    )
-    smooth <- explaining(
-      "term",
-      sprintf("In `%s`", spec$label),
-      smooth.construct(spec, extremes, NULL)
-    )
-    for (i in seq_along(bases)) {
-      smooth$margin[[i]]$X <- NULL
-    }
-  }
-
-  maps <- margin_maps(smooth, bases)
-  raw_means <- column_means(engine, list(term$block))
-  means <- raw_means %*% Reduce(kronecker, maps)
-  smooth$C <- smooth[["C"]] %||% means
-  smooth$X <- matrix(0, 2, ncol(means))
-  smooth$X[1] <- infinity_norm(engine, term$block, maps)
-  smooth <- mgcv::smoothCon(
-    as_ready(term$spec, smooth),
-    extremes,
-    absorb.cons = TRUE,
-    null.space.penalty = select
-  )[[1]]
-  smooth$X <- NULL
-  map <- smooth_map(smooth, maps)
-  list(smooth = smooth, block = term$block, map = map, means = drop(raw_means %*% map))
-}
-
-# A fitted smooth's block and map, on new rows.
-smooth_design <- function(smooth, rows, margins) {
-  bases <- lapply(margin_specs(smooth), register_basis, rows = rows, margins = margins)
+# The `means` of the columns of `blocks` times `maps`, and their `covariance`.
+column_moments <- function(engine, blocks, maps) {
+  found <- run_pass(engine, "moments", blocks, gram = TRUE)
+  means <- drop(block_times(transposed(maps), found$scores)) / engine$n
   list(
-    block = vapply(bases, function(basis) basis$id, 0L),
-    map = smooth_map(smooth, margin_maps(smooth, bases))
+    means = means,
+    covariance = block_sandwich(transposed(maps), found$gram) / engine$n - tcrossprod(means)
   )
+}
+
+in_term <- function(spec, code) explaining("term", sprintf("In `%s`", spec$label), code)
+
+# "fs" and "sz" terms cross factors with a base smooth of their other variables. Lacking either
+# kind of variable, they are plain smooths or random effects.
+split_factor_smooth <- function(spec, rows) {
+  is_factor <- vapply(rows$frame[spec$term], is.factor, NA)
+  base <- spec
+  name <- (if (is.list(spec$xt)) spec$xt$bs else spec$xt) %||% "tp"
+  class(base) <- paste0(if (all(is_factor)) "re" else name, ".smooth.spec")
+  if (!is.list(spec$xt)) {
+    base["xt"] <- list(NULL)
+  }
+  if (all(is_factor) || !any(is_factor)) {
+    return(list(spec = base))
+  }
+  base$term <- spec$term[!is_factor]
+  base$dim <- length(base$term)
+  list(spec = spec, factors = spec$term[is_factor], crossed = base)
+}
+
+# Everything that comes before the engine opens. Returns the `spec`, its `bases`, and the whole
+# `smooth` if that needs no pass.
+start_smooth <- function(spec, rows, knots, margins) {
+  start <- function(spec) start_basis(spec, rows, knots, margins)
+  register <- function(smooth) register_basis(smooth, rows, margins)
+  term <- if (basis_name(spec) %in% c("fs", "sz")) {
+    split_factor_smooth(spec, rows)
+  } else {
+    list(spec = spec)
+  }
+  spec <- term$spec
+  in_term(spec, {
+    if (!is.null(term$crossed)) {
+      term$bases <- c(
+        lapply(lapply(term$factors, random_leaf), register),
+        list(start(term$crossed))
+      )
+    } else if (!is.null(spec[["margin"]])) {
+      term$bases <- lapply(spec$margin, start)
+    } else if (basis_name(spec) %in% c("re", "ad")) {
+      term$smooth <- construct_basis(spec, rows, knots)
+      term$bases <- lapply(smooth_leaves(term$smooth), register)
+    } else {
+      term$bases <- list(start(spec))
+    }
+  })
+  check_size(block_columns(margins, margin_ids(term$bases)), spec$label)
+  term
+}
+
+# Runs the constructor of a tensor product or a factor smooth over its finished bases.
+assemble_smooth <- function(term, bases, rows, engine) {
+  spec <- term$spec
+  if (is.null(term$crossed) && is.null(spec[["margin"]])) {
+    return(term$smooth %||% bases[[1]]$smooth)
+  }
+  if (!is.null(term$crossed)) {
+    bases <- bases[length(bases)]
+  }
+  needs_spread <- basis_name(spec) %in% c("t2", "fs")
+  count <- 2 + needs_spread * max(vapply(bases, function(basis) ncol(basis$map), 0))
+  ready <- lapply(bases, function(basis) {
+    basis$smooth$X <- if (needs_spread) {
+      moments <- column_moments(engine, list(basis$id), list(basis$map))
+      rows_with_moments(moments$means, gram_root(moments$covariance), count)
+    } else {
+      means <- if (isTRUE(spec$inter)) column_means(engine, list(basis$id)) %*% basis$map else 0
+      matrix(means, count, ncol(basis$map), byrow = TRUE)
+    }
+    basis$smooth
+  })
+  if (is.null(term$crossed)) {
+    spec$margin <- Map(as_ready, spec$margin, ready)
+  } else {
+    spec[c("ready", "xt")] <- list(ready[[1]], list(bs = "fastgam_ready"))
+  }
+  in_term(spec, smooth.construct(spec, artificial_rows(rows, spec$term, count), NULL))
+}
+
+without_rows <- function(smooth) {
+  smooth[c("X", "Xb", "Xp", "Sp", "fac")] <- NULL
+  if (!is.null(smooth[["margin"]])) {
+    smooth$margin <- lapply(smooth$margin, without_rows)
+  }
+  smooth
+}
+
+# Returns mgcv's `smooths`, one for each level of a factor `by`, and the `map` from the columns of
+# the bases' block to theirs before constraints. `by_rows` has the `by` variable.
+finish_smooth <- function(term, rows, engine, select, by_rows = rows) {
+  spec <- term$spec
+  bases <- if (is.null(term$smooth)) {
+    lapply(term$bases, finish_basis, engine = engine)
+  } else {
+    term$bases
+  }
+  smooth <- without_rows(assemble_smooth(term, bases, rows, engine))
+  block <- margin_ids(bases)
+  maps <- leaf_maps(smooth, bases)
+  map <- product_map(smooth, maps)
+  means <- column_means(engine, list(block)) %*% map
+  smooth$C <- smooth[["C"]] %||% means
+  two_constraints <- !is.null(smooth[["Cp"]])
+  if (two_constraints && is.matrix(smooth$C)) {
+    smooth$C <- means * (seq_along(means) > sum(smooth$rank))
+  }
+  smooth$Cp <- NULL
+  smooth$X <- matrix(0, 2, ncol(map))
+  smooth$X[1] <- infinity_norm(engine, block, maps)
+
+  frame <- artificial_rows(rows, spec$term, 2)
+  if (spec$by != "NA") {
+    frame[spec$by] <- artificial_rows(by_rows, spec$by, 2)
+  }
+  absorb <- function(smooth) {
+    smooths <- in_term(
+      spec,
+      mgcv::smoothCon(
+        as_ready(spec, smooth),
+        frame,
+        absorb.cons = TRUE,
+        null.space.penalty = select
+      )
+    )
+    # Some constructors leave `df` at their base's.
+    lapply(smooths, function(smooth) without_rows(replace(smooth, "df", ncol(smooth$X))))
+  }
+  smooths <- absorb(smooth)
+  if (two_constraints && attr(smooths[[1]], "nCons") > 0) {
+    smooths <- Map(`[[<-`, smooths, "centred", absorb(replace(smooth, "C", list(means))))
+  }
+  list(smooths = smooths, map = map)
+}
+
+# Constructs smooths from other rows than the model's, on an engine of their own.
+construct_apart <- function(spec, rows, by_rows, knots, select, session) {
+  margins <- new_margins()
+  term <- start_smooth(spec, rows, knots, margins)
+  engine <- open_engine(
+    session,
+    nrow(rows$frame),
+    margins,
+    no_response,
+    list(margin_ids(term$bases))
+  )
+  on.exit(close_engine(engine))
+  finish_smooth(term, rows, engine, select, by_rows)$smooths
 }

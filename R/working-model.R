@@ -9,13 +9,9 @@ subsample_stride <- function(n, columns) {
   if (stride < 3) 1 else stride
 }
 
-# `design` has blocks, maps, smooths and sp. Returns what fit_working_model() needs.
+# `design` has blocks, maps and the fields from index_penalties(). Returns what fit_working_model() needs.
 working_model <- function(design, engine, family, scale, gamma) {
-  bases <- Map(
-    function(smooth, map) diagonalise(smooth$S, smooth$rank, ncol(map), smooth$label),
-    design$smooths,
-    design$maps[-1]
-  )
+  bases <- lapply(column_spans(design$maps), diagonalise_columns, terms = design$penalised)
   stride <- subsample_stride(engine$n, sum(vapply(design$maps, ncol, 0)))
   start <- run_pass(engine, "start", design$blocks, gram = TRUE, stride = stride)
   reduced <- identify_columns(start$gram, design$maps, bases)
@@ -28,22 +24,22 @@ working_model <- function(design, engine, family, scale, gamma) {
   }
 
   part <- function(name) lapply(reduced$bases, function(basis) basis[[name]])
-  penalties <- as_dense(part("diagonals"))
+  penalties <- collect_penalties(reduced$bases)
   model <- list(
     blocks = design$blocks,
     maps = Map(`%*%`, design$maps, part("forward")),
     forward = part("forward"),
     inverse = part("inverse"),
     log_jacobian = reduced$log_jacobian,
-    penalties = penalties,
-    null_dimension = sum(rowSums(penalties) == 0) + reduced$aliased,
+    null_dimension = sum(rowSums(penalties$penalties) == 0) + reduced$aliased,
     scale = scale,
     gamma = gamma,
     stride = stride,
     constant_weights = kernel_name(family) == "gaussian identity",
     canonical = family$link == family_traits[[family$family]]$canonical
   )
-  if (nrow(penalties) == 0) {
+  model <- c(model, penalties)
+  if (nrow(model$penalties) == 0) {
     abort("formula", "The model has no coefficient that the data can determine.")
   }
   c(model, starting_values(model, design, inflation * start$gram, inflation * start$scores))
@@ -55,51 +51,47 @@ identify_columns <- function(gram, maps, bases) {
   is_null <- lapply(bases, function(basis) rowSums(basis$diagonals) == 0)
   null_maps <- Map(
     function(map, basis, null) map %*% basis$forward[, null, drop = FALSE],
-    maps[-1],
+    maps,
     bases,
     is_null
   )
   # The raw parametric columns are centred, and so safe to square; gam()'s are not.
   raw <- diag(nrow(maps[[1]]))
-  root <- gram_root(block_sandwich(transposed(c(list(raw), null_maps)), gram), 1e-11)
-  columns <- t(block_times(list(t(maps[[1]]), diag(ncol(root) - nrow(raw))), t(root)))
-  parametric <- seq_len(ncol(maps[[1]]))
-  preference <- order(seq_len(ncol(columns)) %in% parametric[colnames(maps[[1]]) != "(Intercept)"])
+  root <- gram_root(block_sandwich(transposed(c(list(raw), null_maps[-1])), gram), 1e-11)
+  columns <- t(block_times(list(t(null_maps[[1]]), diag(ncol(root) - nrow(raw))), t(root)))
+  own <- column_spans(null_maps)
+  later <- own[[1]][colnames(maps[[1]])[is_null[[1]]] != "(Intercept)"]
+  preference <- order(seq_len(ncol(columns)) %in% later)
   decomposition <- qr(columns[, preference, drop = FALSE], tol = 1e-10)
   kept <- seq_len(ncol(columns)) %in% preference[decomposition$pivot[seq_len(decomposition$rank)]]
 
-  own <- spans(c(length(parametric), vapply(is_null, sum, 0)))
   bases <- Map(
-    function(basis, null, at) {
-      keep <- replace(!null, null, kept[at])
-      list(
-        forward = basis$forward[, keep, drop = FALSE],
-        inverse = basis$inverse[keep, , drop = FALSE],
-        diagonals = basis$diagonals[keep, , drop = FALSE]
-      )
-    },
+    function(basis, null, at) keep_columns(basis, replace(!null, null, kept[at])),
     bases,
     is_null,
-    own[-1]
+    own
   )
-  first <- orthonormalise(columns[, parametric, drop = FALSE] / sqrt(gram[1]), kept[parametric])
-  list(bases = c(list(first), bases), aliased = sum(!kept), log_jacobian = first$log_jacobian)
+  parametric <- own[[1]][kept[own[[1]]]]
+  log_jacobian <- 0
+  if (length(parametric) > 0) {
+    triangle <- qr.R(qr(columns[, parametric, drop = FALSE] / sqrt(gram[1]), tol = 0))
+    null <- rowSums(bases[[1]]$diagonals) == 0
+    bases[[1]]$forward[, null] <- bases[[1]]$forward[, null] %*%
+      backsolve(triangle, diag(sum(null)))
+    bases[[1]]$inverse[null, ] <- triangle %*% bases[[1]]$inverse[null, , drop = FALSE]
+    log_jacobian <- sum(log(abs(diag(triangle))))
+  }
+  list(bases = bases, aliased = sum(!kept), log_jacobian = log_jacobian)
 }
 
-orthonormalise <- function(columns, kept) {
-  forward <- matrix(0, length(kept), sum(kept))
-  inverse <- t(forward)
-  triangle <- diag(0)
-  if (any(kept)) {
-    triangle <- qr.R(qr(columns[, kept, drop = FALSE], tol = 0))
-    forward[kept, ] <- backsolve(triangle, diag(sum(kept)))
-    inverse[, kept] <- triangle
-  }
+keep_columns <- function(basis, keep) {
   list(
-    forward = forward,
-    inverse = inverse,
-    diagonals = matrix(0, sum(kept), 0),
-    log_jacobian = sum(log(abs(diag(triangle))))
+    forward = basis$forward[, keep, drop = FALSE],
+    inverse = basis$inverse[keep, , drop = FALSE],
+    diagonals = basis$diagonals[keep, , drop = FALSE],
+    couplings = lapply(basis$couplings, function(coupling) {
+      replace(coupling, "at", list(cumsum(keep)[coupling$at]))
+    })
   )
 }
 
@@ -110,19 +102,21 @@ starting_values <- function(model, design, raw_gram, raw_score) {
     design$maps,
     row_spans(design$maps)
   ))
-  guess <- initial_sp(design$smooths, information)
+  guesses <- log(initial_sp(design$penalised, information))
+  guess <- exp(vapply(seq_along(design$sp), function(k) mean(guesses[design$links == k]), 0))
   free <- design$sp < 0
   # A penalty of exactly zero would change the null space, so zero stands for negligible.
   sp <- ifelse(free, guess, ifelse(design$sp == 0, 1e-16 * guess, design$sp))
   gram <- block_sandwich(transposed(model$maps), raw_gram)
-  diag(gram) <- diag(gram) * (1 + 1e-10) + drop(model$penalties %*% pmax(sp, 1e-3 * guess))
+  diag(gram) <- diag(gram) * (1 + 1e-10)
+  gram <- gram + penalty_matrix(model, pmax(sp, 1e-3 * guess)[design$links])
   root <- explaining("numerical", "The model's columns are too nearly collinear", chol(gram))
   score <- block_times(transposed(model$maps), raw_score)
   list(
     beta = drop(backsolve(root, backsolve(root, score, transpose = TRUE))),
     rho = log(guess[free]),
-    fixed = as.double(sp),
-    owner = as.integer(cumsum(free) * free - 1)
+    fixed = as.double(sp)[design$links],
+    owner = as.integer(cumsum(free) * free - 1)[design$links]
   )
 }
 

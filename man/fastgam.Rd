@@ -18,10 +18,13 @@ fastgam(
   select = FALSE,
   gamma = 1,
   scale = 0,
+  paraPen = NULL,
   control = fastgam_control(),
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
-  ...
+  ...,
+  discrete = NULL,
+  nthreads = NULL
 )
 }
 \arguments{
@@ -40,7 +43,8 @@ formula's environment.}
 
 \item{offset}{An offset for the fit. Unlike an \code{offset()} term, it is left out of predictions.}
 
-\item{method}{The criterion for the smoothing parameters: \code{"REML"}.}
+\item{method}{The criterion for the smoothing parameters: \code{"REML"}, or \code{bam()}'s name for it,
+\code{"fREML"}.}
 
 \item{knots}{A list of knots, named by variable.}
 
@@ -52,6 +56,8 @@ formula's environment.}
 
 \item{scale}{The scale, if positive and the family has one; otherwise it is estimated.}
 
+\item{paraPen}{Penalties on parametric terms, as for \code{\link[mgcv:gam]{mgcv::gam()}} but without \code{L}.}
+
 \item{control}{Settings from \code{\link[=fastgam_control]{fastgam_control()}}.}
 
 \item{device}{\code{"cpu"}, \code{"cuda"}, or \code{"auto"} for whichever should be faster, counting the time
@@ -61,6 +67,9 @@ to start the GPU. Once the GPU is chosen, a failure there is an error.}
 result is the same, bit for bit, for any number.}
 
 \item{...}{Any other argument is an error.}
+
+\item{discrete, nthreads}{For calls written for \code{bam()}. \code{nthreads} stands for \code{threads}, and
+\code{discrete} has no effect, since the fit is always exact.}
 }
 \value{
 An object of class \code{c("fastgam", "gam", "glm", "lm")}: see \link[mgcv:gamObject]{mgcv::gamObject}. It also

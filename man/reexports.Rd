@@ -5,6 +5,8 @@
 \alias{reexports}
 \alias{s}
 \alias{te}
+\alias{ti}
+\alias{t2}
 \title{Objects exported from other packages}
 \keyword{internal}
 \description{
@@ -12,6 +14,6 @@ These objects are imported from other packages. Follow the links
 below to see their documentation.
 
 \describe{
-  \item{mgcv}{\code{\link[mgcv]{s}}, \code{\link[mgcv]{te}}}
+  \item{mgcv}{\code{\link[mgcv]{s}}, \code{\link[mgcv]{t2}}, \code{\link[mgcv]{te}}, \code{\link[mgcv:te]{ti}}}
 }}
 

@@ -29,6 +29,12 @@ static fg_model read_model(SEXP from, const fg_design *design) {
   read_pieces(ffi_field(from, "maps"), &model);
   model.penalties =
       ffi_doubles(ffi_field(from, "penalties"), (R_xlen_t)model.p * model.n_penalties);
+  model.n_coupled = Rf_length(ffi_field(from, "coupled"));
+  model.coupled = ffi_ints(ffi_field(from, "coupled"), -1);
+  model.couplings = ffi_doubles(ffi_field(from, "couplings"), (R_xlen_t)model.n_coupled * model.n_coupled * model.n_penalties);
+  for (int a = 0; a < model.n_coupled; a++) {
+    ffi_require(model.coupled[a] >= 0 && model.coupled[a] < model.p, "A coupled column is out of range.");
+  }
   model.fixed = ffi_doubles(ffi_field(from, "fixed"), model.n_penalties);
   model.owner = ffi_ints(ffi_field(from, "owner"), -1);
   for (int j = 0; j < model.n_penalties; j++) {

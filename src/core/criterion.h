@@ -28,7 +28,7 @@ typedef struct {
   /* From fg_criterion_value(). */
   double *rho;
   double *lambda; /* n_penalties */
-  double *sigma;  /* the diagonal of S */
+  fg_penalty penalty;
   double *step;   /* beta less the expansion's */
   double *beta;
   double decrement; /* step' H step */
@@ -41,13 +41,13 @@ typedef struct {
   int size;
   double *gradient;
   double *hessian;
-  double *diagonals; /* dS/drho_j, p by n_rho */
+  fg_penalty *parts; /* dS/drho_j */
   double *jacobian;  /* dbeta/drho, p by n_rho */
   double *u;         /* the inverse of H times the adjoint */
   double *traces;    /* tr(A dS/drho_j) */
   double *trace_pairs;
 
-  double *work;
+  double *work, *penalty_work, *penalty_traces, *penalty_pairs, *pulls, *adjoint_pulls;
 } fg_criterion;
 
 void fg_criterion_init(fg_criterion *criterion, const fg_model *model,
@@ -57,8 +57,5 @@ void fg_criterion_init(fg_criterion *criterion, const fg_model *model,
 int fg_criterion_value(fg_criterion *criterion, const double *rho);
 /* At the rho of the last successful fg_criterion_value(). */
 void fg_criterion_derivatives(fg_criterion *criterion);
-
-/* beta' S beta at the current rho. */
-double fg_criterion_penalty(const fg_criterion *criterion, const double *beta);
 
 #endif

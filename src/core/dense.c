@@ -29,6 +29,20 @@ double fg_dot(size_t n, const double *x, const double *y) {
   return sum;
 }
 
+double fg_trace(size_t n, const double *a) {
+  double sum = 0;
+  for (size_t i = 0; i < n; i++) sum += a[i * (n + 1)];
+  return sum;
+}
+
+double fg_trace_of_product(size_t n, const double *a, const double *b) {
+  double sum = 0;
+  for (size_t j = 0; j < n; j++) {
+    for (size_t i = 0; i < n; i++) sum += a[i + j * n] * b[j + i * n];
+  }
+  return sum;
+}
+
 int fg_cholesky(int n, double *a) {
   int info = 0;
   F77_CALL(dpotrf)("L", &n, a, &n, &info FCONE);

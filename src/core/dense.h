@@ -16,6 +16,10 @@ void fg_gemv(const char *op, int m, int n, double alpha, const double *a, const 
 
 double fg_dot(size_t n, const double *x, const double *y);
 
+/* tr(a) and tr(a b), for matrices of n by n. */
+double fg_trace(size_t n, const double *a);
+double fg_trace_of_product(size_t n, const double *a, const double *b);
+
 /* The lower Cholesky factor, in place. Returns 0 unless `a` is positive definite. */
 int fg_cholesky(int n, double *a);
 void fg_cholesky_solve(int n, const double *factor, int n_rhs, double *b);

@@ -49,7 +49,7 @@ static int is_adrift(const fitter *f) {
   const fg_criterion *c = &f->pirls.criterion;
   double length = 0;
   for (int i = 0; i < f->pirls.model->p; i++)
-    length += c->sigma[i] > 0 ? 0 : c->step[i] * c->step[i];
+    length += c->penalty.diagonal[i] > 0 ? 0 : c->step[i] * c->step[i];
   return scaled_movement(f) < 1e-5 && c->movement < 1e-7 * length * f->pirls.expansion.total_weight;
 }
 

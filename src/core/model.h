@@ -1,4 +1,4 @@
-/* A penalised regression in its working basis, where every penalty is diagonal. */
+/* A penalised regression in its working basis, where penalties are diagonal if they can be. */
 #ifndef FG_MODEL_H
 #define FG_MODEL_H
 
@@ -17,10 +17,13 @@ typedef struct {
   int n_pieces;
   const fg_piece *pieces;
 
-  /* S = diag(penalties lambda). lambda_j is exp(rho[owner[j]]), or fixed[j] if owner[j] < 0. */
+  /* S is the sum of lambda_j S_j. lambda_j is exp(rho[owner[j]]), or fixed[j] if owner[j] < 0. */
   int n_penalties;
   int n_rho;
-  const double *penalties; /* p by n_penalties */
+  const double *penalties; /* the diagonal of each S_j, p by n_penalties */
+  int n_coupled;
+  const int *coupled; /* the columns with entries off the diagonal */
+  const double *couplings; /* those entries, n_coupled by n_coupled by n_penalties */
   const int *owner;
   const double *fixed;
   int null_dimension; /* of S, counting columns that were dropped as aliased, as mgcv does */

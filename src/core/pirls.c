@@ -123,7 +123,7 @@ static fg_status best_fraction(fg_pirls *pirls, double *origin, double target, d
     for (int k = 0; k < FG_LADDER_STEPS; k++) {
       for (int i = 0; i < p; i++) trial[i] = origin[i] + top * c->step[i];
       fg_to_raw(pirls->model, 1, trial, pirls->raw_coef);
-      const double value = deviances[k] + fg_criterion_penalty(c, trial) +
+      const double value = deviances[k] + fg_penalty_form(&c->penalty, trial) +
                            pirls->ridge * fg_dot(q, pirls->raw_coef, pirls->raw_coef);
       if (value < target) {
         target = value;
@@ -141,13 +141,13 @@ fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
   const int p = pirls->model->p;
   double *origin = pirls->vectors;
   memcpy(origin, at->beta, sizeof(double) * p);
-  const double before = at->deviance + fg_criterion_penalty(c, origin);
+  const double before = at->deviance + fg_penalty_form(&c->penalty, origin);
   const double noise = 1e-11 * fabs(before) + at->rounding;
 
   /* The whole step nearly always succeeds, so it is tried with a full pass. */
   *moved = 1;
   FG_TRY(expand(pirls, FG_NEWTON, c->beta));
-  const double after = at->deviance + fg_criterion_penalty(c, at->beta);
+  const double after = at->deviance + fg_penalty_form(&c->penalty, at->beta);
   if (!pirls->model->constant_weights && !(after <= before - 0.1 * c->decrement + noise)) {
     double fraction = 0;
     FG_TRY(best_fraction(pirls, origin, before, &fraction));
@@ -182,7 +182,8 @@ static fg_status row_terms(fg_pirls *pirls, int64_t stride, double *grams, doubl
       .mode = FG_CURVATURE, .stride = stride, .form = pirls->raw_matrix, .grams = grams};
   FG_TRY(run(pirls, &pass, m + 2, pirls->vectors));
 
-  fg_system_full_traces(pirls->expansion.system, m, c->diagonals, grams, terms);
+  double *unused_traces = pirls->vectors;
+  fg_system_traces(pirls->expansion.system, m, c->parts, grams, unused_traces, terms);
   fg_from_raw(pirls->model, m, pirls->raw_score, pirls->vectors);
   for (int i = 0; i < m * m; i++) terms[i] = c->trace_pairs[i] - terms[i];
   fg_gemm("TN", m, m, (int)p, 0.5, c->jacobian, (int)p, pirls->vectors, (int)p, 0.5, terms, m);

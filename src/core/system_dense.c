@@ -9,7 +9,8 @@ struct fg_system {
   size_t p;
   double *gram, *factor, *inverse;
   double *square;  /* p by p */
-  double *scratch; /* p by the larger of the raw columns and the number of rho */
+  double *scratch; /* p by the raw columns */
+  double *products; /* p by p by n_rho, if any columns are coupled */
   int inverted;
 };
 
@@ -23,7 +24,8 @@ fg_system *fg_system_new(const fg_model *model, fg_arena *arena) {
                         .factor = fg_doubles(arena, p * p),
                         .inverse = fg_doubles(arena, p * p),
                         .square = fg_doubles(arena, p * p),
-                        .scratch = fg_doubles(arena, p * (model->design->columns + model->n_rho))};
+                        .scratch = fg_doubles(arena, p * model->design->columns),
+ .products = fg_doubles(arena, model->n_coupled ? p * p * model->n_rho : 0)};
   return system;
 }
 
@@ -37,10 +39,10 @@ void fg_system_multiply(const fg_system *system, const double *v, double *out) {
   fg_gemv("N", (int)system->p, (int)system->p, 1, system->gram, v, 0, out);
 }
 
-int fg_system_factor(fg_system *system, const double *sigma) {
+int fg_system_factor(fg_system *system, const fg_penalty *penalty) {
   const size_t p = system->p;
   memcpy(system->factor, system->gram, sizeof(double) * p * p);
-  for (size_t i = 0; i < p; i++) system->factor[i * (p + 1)] += sigma[i];
+  fg_penalty_add_to(penalty, system->factor);
   system->inverted = 0;
   return fg_cholesky((int)p, system->factor);
 }
@@ -64,38 +66,45 @@ static const double *inverse_of(fg_system *system) {
   return system->inverse;
 }
 
-void fg_system_traces(fg_system *system, int count, const double *diagonals, double *single,
-                      double *pairs) {
+/* Diagonal parts need only the squares of the inverse's entries. */
+static void diagonal_traces(fg_system *system, int count, const fg_penalty *parts, double *single,
+                            double *pairs) {
   const size_t p = system->p;
-  const int n = (int)p;
   const double *inverse = inverse_of(system);
+  double *spread = system->scratch;
   for (int j = 0; j < count; j++) {
     single[j] = 0;
-    for (size_t i = 0; i < p; i++) single[j] += inverse[i * (p + 1)] * diagonals[i + j * p];
+    memset(spread, 0, sizeof(double) * p);
+    for (size_t a = 0; a < p; a++) {
+      const double weight = parts[j].diagonal[a];
+      const double *column = inverse + a * p;
+      single[j] += weight * column[a];
+      for (size_t b = 0; weight != 0 && b < p; b++) spread[b] += weight * column[b] * column[b];
+    }
+    for (int k = 0; k <= j; k++) pairs[j + k * count] = pairs[k + j * count] = fg_dot(p, spread, parts[k].diagonal);
   }
-  for (size_t i = 0; i < p * p; i++) system->square[i] = inverse[i] * inverse[i];
-  fg_gemm("NN", n, count, n, 1, system->square, n, diagonals, n, 0, system->scratch, n);
-  fg_gemm("TN", count, count, n, 1, diagonals, n, system->scratch, n, 0, pairs, count);
 }
 
-void fg_system_full_traces(fg_system *system, int count, const double *diagonals, double *raw_grams,
-                           double *pairs) {
+void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
+                      double *single, double *pairs) {
+  if (!raw_grams && !system->model->n_coupled) {
+    diagonal_traces(system, count, parts, single, pairs);
+    return;
+  }
   const size_t p = system->p;
-  const size_t q = system->model->design->columns;
   const int n = (int)p;
-  const double *inverse = inverse_of(system);
+  /* A B_j takes the place of its raw matrix, which is at least as large. */
+  const size_t size = raw_grams ? (size_t)system->model->design->columns : p;
+  double *products = raw_grams ? raw_grams : system->products;
   for (int j = 0; j < count; j++) {
-    /* A B_j takes the place of its raw matrix, which is at least as large. */
-    double *product = raw_grams + j * q * q;
-    fg_gram_from_raw(system->model, product, system->square, system->scratch);
-    for (size_t i = 0; i < p; i++) system->square[i * (p + 1)] += diagonals[i + j * p];
-    fg_gemm("NN", n, n, n, 1, inverse, n, system->square, n, 0, product, n);
-    for (size_t a = 0; a < p; a++) {
-      for (size_t b = 0; b < p; b++) system->square[b + a * p] = product[a + b * p];
-    }
+    double *product = products + j * size * size;
+    memset(system->square, 0, sizeof(double) * p * p);
+    if (raw_grams) fg_gram_from_raw(system->model, product, system->square, system->scratch);
+    fg_penalty_add_to(&parts[j], system->square);
+    fg_gemm("NN", n, n, n, 1, inverse_of(system), n, system->square, n, 0, product, n);
+    single[j] = fg_trace(p, product);
     for (int k = 0; k <= j; k++) {
-      pairs[j + k * count] = fg_dot(p * p, system->square, raw_grams + k * q * q);
-      pairs[k + j * count] = pairs[j + k * count];
+      pairs[j + k * count] = pairs[k + j * count] = fg_trace_of_product(p, product, products + k * size * size);
     }
   }
 }

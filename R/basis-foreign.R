@@ -1,0 +1,42 @@
+# Any other basis, such as one that another package registers. Its own methods construct it from
+# all the rows and evaluate it, and the engine stores the resulting columns.
+
+construct_foreign <- function(spec, rows, knots) {
+  if (is.null(utils::getS3method("smooth.construct", class(spec)[1], optional = TRUE))) {
+    abort(
+      "unsupported",
+      "There is no basis `bs = \"%s\"`, which `%s` asks for.",
+      basis_name(spec),
+      spec$label
+    )
+  }
+  smooth <- smooth.construct(
+    spec,
+    as.list(rows$frame)[spec$term],
+    knots[intersect(spec$term, names(knots))]
+  )
+  features <- c(
+    intersect(c("by.done", "L", "updateS", "Ain", "g.index", "Cp"), names(smooth)),
+    intersect("offset", names(attributes(smooth$X)))
+  )
+  if (length(features) > 0) {
+    abort(
+      "unsupported",
+      "The basis of `%s` has %s, which is not supported.",
+      spec$label,
+      quoted(features)
+    )
+  }
+  smooth
+}
+
+foreign_margin <- function(smooth, rows) {
+  x <- smooth[["X"]]
+  if (NROW(x) != nrow(rows$frame)) {
+    x <- Predict.matrix(smooth, as.list(rows$frame)[smooth$term])
+  }
+  if (!all(is.finite(x))) {
+    abort("term", "The basis of `%s` is not finite at every row.", smooth$label)
+  }
+  c(stored_margin(matrix_columns(x)), list(map = diag(ncol(x))))
+}

@@ -1,0 +1,107 @@
+# Smooths of matrix arguments: a row of the model matrix is the basis summed over that row of the
+# matrices, each entry weighted by `by`. The sums are formed once and stored.
+
+has_matrix_arguments <- function(smooth, rows) any(vapply(rows$frame[smooth$term], NCOL, 0) > 1)
+
+summation_weights <- function(smooth, rows) {
+  shape <- dim(Find(is.matrix, rows$frame[smooth$term]))
+  weights <- if (smooth$by == "NA") array(1, shape) else rows$frame[[smooth$by]]
+  same <- vapply(
+    c(rows$frame[smooth$term], list(weights)),
+    function(x) is.numeric(x) && identical(dim(x), shape),
+    NA
+  )
+  if (!all(same)) {
+    abort(
+      "term",
+      "The variables of `%s`, and any `by`, must be numeric matrices of one shape.",
+      smooth$label
+    )
+  }
+  weights
+}
+
+# The columns of the matrices that hold one value throughout, as in signal regression.
+constant_columns <- function(smooth, rows) {
+  constant <- function(x) vapply(seq_len(ncol(x)), function(j) all(x[, j] == x[1, j]), NA)
+  Reduce(`&`, lapply(rows$frame[smooth$term], constant))
+}
+
+# gam() builds such a basis on the distinct points, unless few are repeated.
+construct_summed <- function(spec, group, rows, knots, select, session) {
+  totals <- rowSums(summation_weights(spec, rows))
+  few <- length(group) == 1 && all(constant_columns(spec, rows))
+  source <- if (few) new_rows(lapply(rows$frame[spec$term], `[`, 1, ), rows$threads) else rows
+  points <- pooled_rows(spec, group, source)
+  distinct <- sorted_distinct_rows(as.list(points$frame))
+  if (few || nrow(distinct) < 0.9 * nrow(points$frame)) {
+    points <- new_rows(stats::setNames(as.data.frame(distinct), spec$term), rows$threads)
+  }
+  # The rows' totals take the place of `by` in deciding whether the term needs centring.
+  by_rows <- new_rows(stats::setNames(list(totals), spec$by), rows$threads)
+  smooths <- construct_apart(spec, points, by_rows, knots, select, session)
+  if (attr(smooths[[1]], "nCons") > 0) {
+    smooths[[1]]$meanL1 <- mean(totals)
+  }
+  smooths
+}
+
+# The unconstrained basis at the given points, as a list of columns.
+evaluate_basis <- function(smooth, points, session) {
+  smooth$by <- "NA"
+  margins <- new_margins()
+  placed <- place_smooth(smooth, new_rows(list2DF(points), session$threads), margins, session)
+  engine <- open_engine(session, length(points[[1]]), margins, no_response, list(placed$block))
+  on.exit(close_engine(engine))
+  run_pass(
+    engine,
+    "predict",
+    list(placed$block),
+    placed$map,
+    keep = seq_len(ncol(placed$map))
+  )$outputs
+}
+
+place_summed_smooth <- function(smooth, rows, margins, session) {
+  weights <- summation_weights(smooth, rows)
+  matrices <- as.list(rows$frame)[smooth$term]
+  if (nrow(weights) > 0 && all(constant_columns(smooth, rows))) {
+    basis <- evaluate_basis(smooth, lapply(matrices, function(x) x[1, ]), session)
+    sums <- matrix_columns(weights %*% do.call(cbind, basis))
+  } else {
+    sums <- list(0)
+    for (j in seq_len(ncol(weights))) {
+      weight <- as.double(weights[, j])
+      basis <- evaluate_basis(smooth, lapply(matrices, function(x) x[, j]), session)
+      sums <- Map(function(column, sum) sum + weight * column, basis, sums)
+    }
+  }
+  list(block = add_margin(margins, stored_margin(sums)), map = diag(length(sums)))
+}
+
+# Summing can cancel unpenalised columns. Newer versions of mgcv drop as many of the last ones.
+drop_unidentified <- function(term, rows, engine) {
+  smooth <- term$smooths[[1]]
+  if (
+    !has_matrix_arguments(smooth, rows) ||
+      length(smooth[["S"]]) == 0 ||
+      utils::packageVersion("mgcv") < "1.9.2"
+  ) {
+    return(term)
+  }
+  gram <- block_sandwich(
+    list(t(constrain(smooth, term$map))),
+    run_pass(engine, "moments", list(term$block), gram = TRUE)$gram
+  )
+  balanced <- function(matrices) Reduce(`+`, lapply(matrices, function(x) x / norm(x)))
+  rank <- function(x) nrow(gram_root(x, 1e-12))
+  kept <- seq_len(rank(balanced(c(list(gram), smooth$S))))
+  if (length(kept) < smooth$df) {
+    attr(smooth, "del.index") <- seq_len(smooth$df)[-kept]
+    smooth$S <- lapply(smooth$S, function(penalty) penalty[kept, kept, drop = FALSE])
+    smooth$rank <- vapply(smooth$S, rank, 0)
+    smooth[c("df", "null.space.dim")] <- list(length(kept), length(kept) - rank(balanced(smooth$S)))
+    term$smooths <- list(smooth)
+  }
+  term
+}
