@@ -1,0 +1,56 @@
+#' Covariance of the coefficients of a fastgam fit
+#'
+#' Gives what [mgcv::vcov.gam()] gives. The sandwich estimate takes one pass over the rows, without
+#' the model matrix. The other estimates are stored in the fit.
+#'
+#' As in `vcov.gam()`, the sandwich estimate leaves the prior weights out of each row's score, so it
+#' suits only a fit without weights or binomial totals.
+#'
+#' @inheritParams predict.fastgam
+#' @param sandwich Whether to estimate the variance of the scores from the residuals, which is
+#'   robust to a wrong variance function.
+#' @param freq Whether to give the frequentist covariance, which leaves out the smoothing bias, in
+#'   place of the Bayesian one.
+#' @param dispersion A scale to use in place of the fit's.
+#' @param unconditional Whether the Bayesian covariance allows for the uncertainty of the smoothing
+#'   parameters. It has no effect with `sandwich` or `freq`.
+#' @return A matrix with a row and a column for each coefficient.
+#' @examples
+#' fit <- fastgam(Ozone ~ Solar.R + s(Wind), poisson(), airquality)
+#' sqrt(diag(vcov(fit)))[1:2]
+#' sqrt(diag(vcov(fit, sandwich = TRUE)))[1:2]
+#' @importFrom stats vcov
+#' @export
+vcov.fastgam <- function(
+  object,
+  sandwich = FALSE,
+  freq = FALSE,
+  dispersion = NULL,
+  unconditional = FALSE,
+  device = getOption("fastgam.device", "auto"),
+  threads = getOption("fastgam.threads"),
+  ...
+) {
+  check_flag(freq, "freq")
+  check_flag(unconditional, "unconditional")
+  rescale <- check_positive(dispersion %||% object$sig2, "dispersion") / object$sig2
+  covariance <- if (check_flag(sandwich, "sandwich")) {
+    bias <- if (freq) 0 else object$Vp - object$Ve
+    sandwich_covariance(object, device, threads) + bias
+  } else if (freq) {
+    object$Ve
+  } else {
+    (if (unconditional) object$Vc) %||% object$Vp
+  }
+  structure(rescale * covariance, dimnames = rep(list(names(object$coefficients)), 2))
+}
+
+# Vp X' diag(score^2) X Vp, inflated for the degrees of freedom that the fit took up.
+sandwich_covariance <- function(object, device, threads) {
+  family <- object$family
+  mu <- object$fitted.values
+  score <- (object$y - mu) / object$sig2 * family$mu.eta(object$linear.predictors)
+  score <- score / family$variance(mu)
+  root <- model_matrix_root(object, score^2, device, threads)
+  crossprod(root %*% object$Vp) / (1 - sum(object$edf) / length(mu))
+}
