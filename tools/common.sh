@@ -49,7 +49,8 @@ use_r() {
   local packages=(mgcv mass cli codetools testthat withr knitr rmarkdown)
   case $1 in
   conda)
-    conda_install "$tools_home/conda" r-base "${packages[@]/#/r-}" r-nycflights13 r-lintr pandoc
+    conda_install "$tools_home/conda" r-base "${packages[@]/#/r-}" r-nycflights13 r-lintr pandoc \
+      r-marginaleffects r-emmeans r-broom
     PATH=$tools_home/conda/bin:$PATH
     ;;
   debian)
