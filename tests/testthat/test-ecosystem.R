@@ -3,6 +3,7 @@
 
 # Calls `check(fit, reference, data)` for several families. Some packages evaluate the call's `data`
 # in the formula's environment, which is the global one, so the call holds the data themselves.
+# nolint start: object_usage_linter.
 for_each_pair <- function(check) {
   for (family in core_families[c("gaussian", "gamma", "logit")]) {
     d <- simulate_data(600, family)
@@ -10,6 +11,7 @@ for_each_pair <- function(check) {
     check(fit, reference_fit(fit), d)
   }
 }
+# nolint end
 
 # Every column of the table that `make(fit)` gives.
 expect_same_table <- function(make, fit, reference) {
