@@ -30,7 +30,7 @@ link_specs <- function(specs) {
 }
 
 # The covariates of `group`, and the columns of any that are matrices, laid end to end under the
-# names that `spec` uses.
+# names that `spec` uses. As in gam(), only the distinct points count, unless few are repeated.
 pooled_rows <- function(spec, group, rows) {
   columns <- lapply(seq_along(spec$term), function(j) {
     parts <- lapply(group, function(member) rows$frame[[member$term[j]]])
@@ -42,6 +42,14 @@ pooled_rows <- function(spec, group, rows) {
       "The variables of `%s` must all be vectors, or all matrices of one shape.",
       spec$label
     )
+  }
+  if (!any(vapply(columns, is.factor, NA))) {
+    distinct <- if (length(columns) == 1) {
+      list(unique(columns[[1]]))
+    } else {
+      matrix_columns(sorted_distinct_rows(columns))
+    }
+    if (length(distinct[[1]]) < 0.9 * length(columns[[1]])) columns <- distinct
   }
   new_rows(list2DF(stats::setNames(columns, spec$term)), rows$threads)
 }

@@ -27,16 +27,14 @@ constant_columns <- function(smooth, rows) {
   Reduce(`&`, lapply(rows$frame[smooth$term], constant))
 }
 
-# gam() builds such a basis on the distinct points, unless few are repeated.
 construct_summed <- function(spec, group, rows, knots, select, session) {
   totals <- rowSums(summation_weights(spec, rows))
-  few <- length(group) == 1 && all(constant_columns(spec, rows))
-  source <- if (few) new_rows(lapply(rows$frame[spec$term], `[`, 1, ), rows$threads) else rows
-  points <- pooled_rows(spec, group, source)
-  distinct <- sorted_distinct_rows(as.list(points$frame))
-  if (few || nrow(distinct) < 0.9 * nrow(points$frame)) {
-    points <- new_rows(stats::setNames(as.data.frame(distinct), spec$term), rows$threads)
+  source <- rows
+  if (length(group) == 1 && all(constant_columns(spec, rows))) {
+    # Two equal rows have the same distinct points as all of them, and as plainly repeat.
+    source <- new_rows(lapply(rows$frame[spec$term], take_rows, c(1, 1)), rows$threads)
   }
+  points <- pooled_rows(spec, group, source)
   # The rows' totals take the place of `by` in deciding whether the term needs centring.
   by_rows <- new_rows(stats::setNames(list(totals), spec$by), rows$threads)
   smooths <- construct_apart(spec, points, by_rows, knots, select, session)
@@ -79,13 +77,14 @@ place_summed_smooth <- function(smooth, rows, margins, session) {
   list(block = add_margin(margins, stored_margin(sums)), map = diag(length(sums)))
 }
 
-# Summing can cancel unpenalised columns. Newer versions of mgcv drop as many of the last ones.
+# Summing can cancel unpenalised columns. The versions of mgcv that look for this drop as many of the
+# last ones; its change log does not say which those are, so its code is asked.
 drop_unidentified <- function(term, rows, engine) {
   smooth <- term$smooths[[1]]
   if (
     !has_matrix_arguments(smooth, rows) ||
       length(smooth[["S"]]) == 0 ||
-      utils::packageVersion("mgcv") < "1.9.2"
+      !"check.rank" %in% all.names(body(mgcv::smoothCon))
   ) {
     return(term)
   }

@@ -2,6 +2,8 @@
 #
 #   Rscript benchmark.R [threads=2] [devices=cpu,cuda] [repeats=3] [check=20000] [workload[:rows] ...]
 #
+# The workload `terms` stands for one model of each kind of term.
+#
 # Each fitter runs in an R process of its own, so that its first call and its peak memory, data
 # included, are its own too. The time is the median of the calls after the first; a first call of
 # over 20 s is not repeated. The answers are checked twice: against gam() on `check` rows, in
@@ -10,6 +12,9 @@
 
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "workloads.R"))
+main_workloads <- names(workloads)
+source(file.path(dirname(script), "term-workloads.R"))
+workloads <- c(workloads, term_workloads)
 suppressPackageStartupMessages(library(mgcv))
 
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -27,18 +32,12 @@ make_workload <- function(label, most = Inf) {
 }
 
 fit_with <- function(fitter, w) {
+  fit <- function(f, ...) f(w$formula, w$family, w$data, knots = w$knots, paraPen = w$paraPen, ...)
   switch(
     fitter,
-    bam = bam(w$formula, w$family, w$data, knots = w$knots, discrete = TRUE, nthreads = threads),
-    gam = gam(w$formula, w$family, w$data, knots = w$knots, method = "REML"),
-    fastgam::fastgam(
-      w$formula,
-      w$family,
-      w$data,
-      knots = w$knots,
-      device = fitter,
-      threads = threads
-    )
+    bam = fit(bam, discrete = TRUE, nthreads = threads),
+    gam = fit(gam, method = "REML"),
+    fit(fastgam::fastgam, device = fitter, threads = threads)
   )
 }
 
@@ -119,8 +118,14 @@ if (!is.null(setting("fitter", NULL))) {
 } else {
   devices <- setting("devices", c("cpu", if (fastgam::gpu_info()$available) "cuda"))
   cat(R.version.string, "| mgcv", format(packageVersion("mgcv")), "|", threads, "threads\n")
+  if (length(labels) == 0) {
+    labels <- main_workloads
+  }
+  if (identical(labels, "terms")) {
+    labels <- names(term_workloads)
+  }
   results <- NULL
-  for (label in if (length(labels) > 0) labels else names(workloads)) {
+  for (label in labels) {
     message("Timing ", label)
     results <- rbind(results, compare(label, devices, as.numeric(setting("check", 20000))))
   }

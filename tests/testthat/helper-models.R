@@ -49,6 +49,12 @@ reference_fit <- function(fit, envir = parent.frame()) {
   call[[1]] <- quote(mgcv::gam)
   call$method <- "REML"
   call$control <- list(epsilon = 1e-11, maxit = 50, newton = list(conv.tol = 1e-10))
+  reference <- suppressWarnings(eval(call, envir))
+  if (length(fit$sp) == 0 || fit$gcv.ubre > reference$gcv.ubre - 0.01) {
+    return(reference)
+  }
+  # REML can have several optima. A lower one counts only if gam(), started there, finds it too.
+  call$in.out <- list(sp = fit$sp, scale = fit$reml.scale)
   suppressWarnings(eval(call, envir))
 }
 

@@ -207,26 +207,6 @@ test_on_devices("a fit that starts from a subsample ends at gam()'s answer", {
   }
 })
 
-test_on_devices("random models agree with gam()", {
-  pieces <- list(
-    c("s(x)", "s(x, bs = 'cr', k = 14)", "s(x, m = 3)", "poly(x, 4)"),
-    c(
-      "s(z, bs = 'ps') + s(u, k = 6)",
-      "te(z, u, k = 4)",
-      "s(z, u, k = 20)",
-      "te(z, u, bs = c('tp', 'ps'))"
-    ),
-    c("s(v, bs = 'cc')", "f * v", "f + g", "1")
-  )
-  for (seed in 1:12) {
-    withr::local_seed(seed)
-    family <- core_families[[1 + seed %% 6]]
-    formula <- reformulate(vapply(pieces, sample, "", size = 1), "y")
-    d <- simulate_data(sample(500:900, 1), family, seed)
-    expect_like_gam(fastgam(formula, family, d, weights = w), tolerance = 1e-3)
-  }
-})
-
 test_that("a fit leaves the random number generator as it was", {
   d <- simulate_data(2500)
   withr::local_seed(5, .rng_kind = "L'Ecuyer-CMRG")

@@ -63,6 +63,7 @@ for (formula in term_formulas) {
     d <- varied_data(600, poisson())
     fit <- fastgam(formula, poisson(), d)
     expect_all_like_gam(fit)
+    # gam() does not move a t2() term's Vc to the constraint under which it reports the term.
     if (!grepl("t2", deparse1(formula))) {
       expect_close(
         predict(fit, se.fit = TRUE, unconditional = TRUE)$se.fit,
