@@ -3,13 +3,34 @@
 #   class                         that object's class
 #   margin(smooth, rows)          the engine's margin, with the `map` from its columns to mgcv's
 #   finish(basis, engine)         optionally, whatever needs a pass over the margin
+#   multivariate                  TRUE if it takes several variables
 native_bases <- function() {
   list(
     tp = list(
       construct = construct_thin_plate,
       class = "tprs.smooth",
       margin = thin_plate_margin,
-      finish = scale_thin_plate
+      finish = scale_thin_plate,
+      multivariate = TRUE
+    ),
+    ts = list(
+      construct = construct_shrunk_thin_plate,
+      class = "ts.smooth",
+      margin = thin_plate_margin,
+      finish = shrink_thin_plate,
+      multivariate = TRUE
+    ),
+    ds = list(
+      construct = construct_duchon,
+      class = "duchon.spline",
+      margin = duchon_margin,
+      multivariate = TRUE
+    ),
+    gp = list(
+      construct = construct_gaussian_process,
+      class = "gp.smooth",
+      margin = gaussian_process_margin,
+      multivariate = TRUE
     ),
     cr = list(construct = construct_cubic, class = "cr.smooth", margin = cubic_margin),
     cc = list(construct = construct_cyclic, class = "cyclic.smooth", margin = cubic_margin),
@@ -41,7 +62,7 @@ start_basis <- function(spec, rows, knots, margins) {
   for (name in spec$term) {
     check_smoothable(rows$frame[[name]], name, spec$label)
   }
-  if (spec$dim > 1 && basis_name(spec) != "tp") {
+  if (spec$dim > 1 && !isTRUE(native$multivariate)) {
     abort(
       "term",
       "The basis `bs = \"%s\"` in `%s` takes one variable.",

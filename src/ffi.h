@@ -43,6 +43,7 @@ SEXP ffi_progress_of(SEXP handle);
 fg_design ffi_design(const fg_engine *engine, SEXP blocks);
 fg_family ffi_family(SEXP name);
 fg_mode ffi_mode(SEXP name);
+fg_radial_function ffi_radial_function(SEXP from);
 /* The strings stay R's. */
 fg_cuda_options ffi_cuda_options(SEXP options);
 
@@ -55,8 +56,8 @@ SEXP ffi_summarise(SEXP x, SEXP threads);
 SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads);
 SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads);
 SEXP ffi_constant(SEXP value, SEXP length, SEXP threads);
-SEXP ffi_kernel_eigen(SEXP knots, SEXP order, SEXP constant, SEXP k, SEXP threads);
-SEXP ffi_kernel_pieces(SEXP knots, SEXP degree, SEXP weights);
+SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threads);
+SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights);
 SEXP ffi_cpu_info(void);
 SEXP ffi_blas_threads(SEXP threads);
 SEXP ffi_gpu_info(SEXP home);

@@ -53,17 +53,18 @@ static void read_table(SEXP from, fg_margin *margin) {
   SEXP knots = ffi_field(from, "knots");
   margin->knots = ffi_doubles(knots, -1);
   margin->n_knots = Rf_nrows(knots);
-  margin->degree = (int)ffi_number(from, "degree");
   ffi_require(margin->n_knots > 0 && Rf_ncols(knots) == margin->n_inputs &&
                   margin->n_inputs <= FG_MAX_MARGINS,
               "The knots do not match the inputs.");
   if (margin->kind == FG_SPLINE) {
     ffi_require(margin->n_knots < FG_MAX_CELLS, "There are too many knots.");
+    margin->degree = (int)ffi_number(from, "degree");
     margin->cyclic = (int)ffi_number(from, "cyclic");
     margin->first = ffi_ints(ffi_field(from, "first"), margin->n_knots + 1);
     require_range(margin->first, margin->n_knots + 1, 0, margin->columns - margin->width);
   } else {
     SEXP powers = ffi_field(from, "powers");
+    margin->radial = ffi_radial_function(ffi_field(from, "radial"));
     margin->n_monomials = Rf_nrows(powers);
     margin->powers = ffi_ints(powers, (R_xlen_t)margin->n_monomials * margin->n_inputs);
   }
@@ -75,6 +76,16 @@ static int position_of(const char *name, const char *const *names, int count) {
   while (i < count && strcmp(name, names[i]) != 0) i++;
   ffi_require(i < count, name);
   return i;
+}
+
+fg_radial_function ffi_radial_function(SEXP from) {
+  static const char *const shapes[] = {"polyharmonic", "damped", "truncated", "exponential"};
+  fg_radial_function f = {.shape = position_of(ffi_string(ffi_field(from, "shape")), shapes, 4),
+                          .degree = (int)ffi_number(from, "degree"),
+                          .rate = ffi_number(from, "rate"),
+                          .power = ffi_number(from, "power")};
+  memcpy(f.cubic, ffi_doubles(ffi_field(from, "cubic"), 4), sizeof f.cubic);
+  return f;
 }
 
 static fg_margin read_margin(SEXP from, R_xlen_t n, fg_arena *arena) {

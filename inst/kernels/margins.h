@@ -29,14 +29,23 @@ FG_ROW double fg_spline_origin(const fg_margin *margin, int cell) {
   return margin->knots[cell - (cell > 0)];
 }
 
-/* The thin-plate kernel at squared distance r2, up to its constant: r^(2m - d) in odd
-   dimensions and r^(2m - d) log(r^2) in even ones. */
-FG_ROW fg_real fg_thin_plate(fg_real r2, int dimension, int order) {
-  const int odd = dimension % 2;
+FG_ROW fg_real fg_polyharmonic(fg_real r2, int degree) {
   /* The smallest normal number keeps log(0) finite and changes nothing else. */
-  fg_real value = odd ? fg_sqrt(r2) : fg_log_normal(r2 + 2.2250738585072014e-308);
-  for (int i = odd; i < order - dimension / 2; i++) value *= r2;
+  fg_real value = degree % 2 ? fg_sqrt(r2) : fg_log_normal(r2 + 2.2250738585072014e-308);
+  for (int i = 0; i < degree / 2; i++) value *= r2;
   return value;
+}
+
+/* At squared distance r2. */
+FG_ROW fg_real fg_radial_value(fg_radial_function f, fg_real r2) {
+  if (f.shape == FG_POLYHARMONIC) return fg_polyharmonic(r2, f.degree);
+  if (f.shape == FG_POWER_EXPONENTIAL) {
+    const fg_real u2 = r2 * (f.rate * f.rate);
+    return fg_exp(f.power == 2 ? -u2 : -fg_exp(0.5 * f.power * fg_log(u2)));
+  }
+  const fg_real u = f.rate * fg_sqrt(r2);
+  const fg_real cubic = f.cubic[0] + u * (f.cubic[1] + u * (f.cubic[2] + u * f.cubic[3]));
+  return f.shape == FG_DAMPED_CUBIC ? cubic * fg_exp(-u) : fg_select(u > 1.0, fg_splat(0), cubic);
 }
 
 FG_ROW double fg_monomial(const fg_margin *margin, int64_t row, int which) {

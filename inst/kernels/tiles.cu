@@ -113,7 +113,7 @@ extern "C" __global__ void fg_radial(fg_span span, const fg_device_margin *margi
         for (int j = 0; j < FG_MAX_MARGINS; j++) {
           if (j < basis.n_inputs) r2 += (centres[j][k] - point[j]) * (centres[j][k] - point[j]);
         }
-        value = fg_thin_plate(r2, basis.n_inputs, basis.degree);
+        value = fg_radial_value(basis.radial, r2);
       } else {
         value = fg_monomial(&basis, row, top + k - basis.n_knots);
       }

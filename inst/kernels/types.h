@@ -17,6 +17,22 @@ enum { FG_MAX_MARGINS = 8, FG_MAX_CELLS = 65536, FG_MAX_PARAMETERS = 4, FG_LADDE
 
 typedef enum { FG_STORED, FG_FACTOR, FG_SPLINE, FG_RADIAL } fg_margin_kind;
 
+/* A function of distance r, with u = rate r. */
+typedef enum {
+  FG_POLYHARMONIC,     /* r^degree if that is odd, and r^degree log(r^2) if it is even */
+  FG_DAMPED_CUBIC,     /* cubic(u) exp(-u), which gives the Matern correlations */
+  FG_TRUNCATED_CUBIC,  /* cubic(u) up to u = 1, and then zero */
+  FG_POWER_EXPONENTIAL /* exp(-u^power) */
+} fg_radial_shape;
+
+typedef struct {
+  fg_radial_shape shape;
+  int degree;
+  double rate;
+  double power;
+  double cubic[4]; /* the constant first */
+} fg_radial_function;
+
 /* A basis in one group of covariates. A row has `width` adjacent nonzeros among `columns`.
    Every input is used as x[j] - shift[j]. */
 typedef struct {
@@ -43,8 +59,9 @@ typedef struct {
   const int *first;
   const double *coef;
 
-  /* FG_RADIAL: the thin-plate kernel of order `degree` against knots[input][0..n_knots), then
-     the monomials with exponents powers[input][0..n_monomials), all times coef[..][0..width). */
+  /* FG_RADIAL: `radial` of the distance to each of knots[input][0..n_knots), then the monomials
+     with exponents powers[input][0..n_monomials), all times coef[..][0..width). */
+  fg_radial_function radial;
   int n_monomials;
   const int *powers;
 } fg_margin;

@@ -100,7 +100,7 @@ static void spline_rows(const fg_cpu_margin *margin, const fg_tile *tile, double
 }
 
 FG_ROW void radial_against_centres(const fg_margin *basis, const double *point, double *out,
-                                   int dimension, int order) {
+                                   int dimension, fg_radial_function f) {
   const size_t n = basis->n_knots;
   const double *knots = basis->knots;
   for (size_t k = 0; k < n; k += FG_LANES) {
@@ -109,15 +109,20 @@ FG_ROW void radial_against_centres(const fg_margin *basis, const double *point, 
       const fg_real gap = fg_load(knots + j * n + k) - point[j];
       r2 += gap * gap;
     }
-    fg_store(out + k, fg_thin_plate(r2, dimension, order));
+    fg_store(out + k, fg_radial_value(f, r2));
   }
 }
 
+/* The default functions in the plane get loops of their own, which have no branches. */
 static void radial(const fg_margin *basis, const double *point, double *out) {
-  if (basis->n_inputs == 2 && basis->degree == 2) {
-    radial_against_centres(basis, point, out, 2, 2);
+  const fg_radial_function f = basis->radial;
+  if (basis->n_inputs == 2 && f.shape == FG_POLYHARMONIC && f.degree == 2) {
+    radial_against_centres(basis, point, out, 2,
+                           (fg_radial_function){.shape = FG_POLYHARMONIC, .degree = 2});
+  } else if (basis->n_inputs == 2 && f.shape == FG_DAMPED_CUBIC) {
+    radial_against_centres(basis, point, out, 2, f);
   } else {
-    radial_against_centres(basis, point, out, basis->n_inputs, basis->degree);
+    radial_against_centres(basis, point, out, basis->n_inputs, f);
   }
 }
 

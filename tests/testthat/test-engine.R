@@ -19,7 +19,7 @@ example_design <- function(n) {
       x = list(d$x, d$z),
       shift = c(0, 0),
       knots = centres,
-      degree = 2,
+      radial = polyharmonic(2),
       powers = rbind(c(0L, 0L), c(1L, 2L)),
       coef = t(weights)
     )

@@ -1,43 +1,84 @@
-#include "thin_plate.h"
+#include "radial.h"
 
-#include <float.h>
 #include <string.h>
 
 #include "core/dense.h"
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
 
-/* Moves a polynomial's origin by h. */
-static inline void shift_origin(double *coef, int degree, double h) {
-  for (int i = 0; i < degree; i++) {
-    for (int k = degree - 1; k >= i; k--) coef[k] += h * coef[k + 1];
+#define INLINE static inline __attribute__((always_inline))
+
+int fg_has_pieces(const fg_radial_function *f) {
+  if (f->shape != FG_POLYHARMONIC) return f->shape == FG_DAMPED_CUBIC;
+  return f->degree % 2 == 1 && f->degree <= FG_MAX_DEGREE;
+}
+
+/* The knots on one side of an origin add up to sum(t) exp(growth t) at offset t from it. Carrying
+   the sum from knot to knot, about the current origin, keeps the powers small. */
+typedef struct {
+  double growth;
+  double series[FG_MAX_DEGREE + 1]; /* of exp(growth t) */
+  double unit[FG_MAX_DEGREE + 1];   /* what a knot of weight 1 at the origin adds to `sum` */
+  double sum[FG_MAX_DEGREE + 1];
+} side;
+
+/* The distance is sign * t. */
+INLINE side new_side(const fg_radial_function *f, double sign) {
+  side s = {.series = {1}};
+  if (f->shape == FG_POLYHARMONIC) {
+    s.unit[f->degree] = sign;
+    return s;
+  }
+  s.growth = -sign * f->rate;
+  for (int k = 1; k <= FG_MAX_DEGREE; k++) s.series[k] = s.series[k - 1] * s.growth / k;
+  for (int k = 0; k < 4; k++) s.unit[k] = f->cubic[k] * pow(-s.growth, k);
+  return s;
+}
+
+INLINE void move_origin(side *s, int order, double h) {
+  for (int i = 0; i < order; i++) {
+    for (int k = order - 1; k >= i; k--) s->sum[k] += h * s->sum[k + 1];
+  }
+  if (s->growth == 0) return;
+  const double decay = exp(s->growth * h);
+  for (int k = 0; k <= order; k++) s->sum[k] *= decay;
+}
+
+INLINE void add_knot(side *s, int order, double weight) {
+  for (int k = 0; k <= order; k++) s->sum[k] += weight * s->unit[k];
+}
+
+INLINE void expand(const side *s, int order, int degree, double *taylor, size_t step) {
+  for (int k = 0; k <= degree; k++) {
+    double term = 0;
+    for (int j = 0; j <= k && j <= order; j++) term += s->sum[j] * s->series[k - j];
+    taylor[k * step] += term;
   }
 }
 
-/* The knots at or left of a cell add (x - knot)^degree and the others its negative. Each side
-   is carried from knot to knot about the current origin, which keeps the powers small. */
-static inline void sweep_knots(const double *knots, int n, int degree, const double *weights,
-                               double *taylor, size_t step) {
+/* `order` is the degree of f's polynomial. */
+INLINE void sweep_knots(const fg_radial_function *f, int order, const double *knots, int n,
+                        int degree, const double *weights, double *taylor, size_t step) {
   const size_t cell = (degree + 1) * step;
-  double left[FG_MAX_DEGREE + 1] = {0};
-  double right[FG_MAX_DEGREE + 1] = {0};
+  side left = new_side(f, 1);
+  side right = new_side(f, -1);
   for (int i = 0, j = n - 1; i < n; i++, j--) {
-    if (i > 0) shift_origin(left, degree, knots[i] - knots[i - 1]);
-    if (i > 0) shift_origin(right, degree, knots[j] - knots[j + 1]);
-    left[degree] += weights[i];
-    for (int k = 0; k <= degree; k++) taylor[(i + 1) * cell + k * step] += left[k];
-    for (int k = 0; k <= degree; k++) taylor[(j + 1) * cell + k * step] += right[k];
-    right[degree] -= weights[j];
+    if (i > 0) move_origin(&left, order, knots[i] - knots[i - 1]);
+    if (i > 0) move_origin(&right, order, knots[j] - knots[j + 1]);
+    add_knot(&left, order, weights[i]);
+    expand(&left, order, degree, taylor + (i + 1) * cell, step);
+    expand(&right, order, degree, taylor + (j + 1) * cell, step);
+    add_knot(&right, order, weights[j]);
   }
-  for (int k = 0; k <= degree; k++) taylor[k * step] += right[k];
+  expand(&right, order, degree, taylor, step);
 }
 
-void fg_kernel_pieces(const double *knots, int n, int degree, const double *weights, double *taylor,
-                      size_t step) {
-  if (degree == 3) {
-    sweep_knots(knots, n, 3, weights, taylor, step);
+void fg_kernel_pieces(const fg_radial_function *f, const double *knots, int n, int degree,
+                      const double *weights, double *taylor, size_t step) {
+  if (f->shape != FG_POLYHARMONIC || f->degree == 3) {
+    sweep_knots(f, 3, knots, n, degree, weights, taylor, step);
   } else {
-    sweep_knots(knots, n, degree, weights, taylor, step);
+    sweep_knots(f, f->degree, knots, n, degree, weights, taylor, step);
   }
 }
 
@@ -63,14 +104,17 @@ fg_status fg_kernel_matrix(const fg_knot_kernel *kernel, fg_arena *arena, double
   return FG_OK;
 }
 
-/* `work` is the kernel matrix, or in one dimension room for fg_kernel_pieces(). */
+static int multiplies_by_sweep(const fg_knot_kernel *kernel) {
+  return kernel->basis.n_inputs == 1 && fg_has_pieces(&kernel->basis.radial);
+}
+
+/* `work` is the kernel matrix, or room for the sweep's value in each cell. */
 static void multiply(const fg_knot_kernel *kernel, double *work, const double *v, double *out) {
   const size_t n = kernel->basis.n_knots;
-  if (kernel->basis.n_inputs == 1) {
-    const size_t terms = 2 * (size_t)kernel->basis.degree;
-    memset(work, 0, sizeof(double) * (n + 1) * terms);
-    fg_kernel_pieces(kernel->basis.knots, (int)n, (int)terms - 1, v, work, 1);
-    for (size_t i = 0; i < n; i++) out[i] = kernel->constant * work[(i + 1) * terms];
+  if (multiplies_by_sweep(kernel)) {
+    memset(work, 0, sizeof(double) * (n + 1));
+    fg_kernel_pieces(&kernel->basis.radial, kernel->basis.knots, (int)n, 0, v, work, 1);
+    for (size_t i = 0; i < n; i++) out[i] = kernel->constant * work[i + 1];
     return;
   }
   const fg_kernels *simd = fg_supported_kernels(0);
@@ -78,8 +122,6 @@ static void multiply(const fg_knot_kernel *kernel, double *work, const double *v
   for (size_t i = 0; i < n; i++) out[i] = simd->dot(n, work + i * n, v);
 }
 
-/* Lanczos's iteration. A truncated basis depends slightly on where the iteration starts and
-   stops, and its signs wholly, so both follow mgcv's rules. */
 typedef struct {
   size_t n;
   int steps;
@@ -90,15 +132,6 @@ typedef struct {
 
 static void normalise(size_t n, double *v, double length) {
   for (size_t i = 0; length > 0 && i < n; i++) v[i] /= length;
-}
-
-static void start_vector(size_t n, double *v) {
-  int state = 1;
-  for (size_t i = 0; i < n; i++) {
-    state = (106 * state + 1283) % 6075;
-    v[i] = state / 6075.0 - 0.5;
-  }
-  normalise(n, v, sqrt(fg_dot(n, v, v)));
 }
 
 static void extend(lanczos *l, const fg_knot_kernel *kernel, double *work) {
@@ -118,12 +151,13 @@ static void extend(lanczos *l, const fg_knot_kernel *kernel, double *work) {
 }
 
 /* Counts the largest Ritz values that are among the k of largest magnitude. */
-static fg_status ritz(lanczos *l, int k, int *positive, int *converged) {
+static fg_status ritz(lanczos *l, const fg_iteration *rule, int *positive, int *converged) {
+  const int k = rule->k;
   const size_t m = l->steps;
   memcpy(l->values, l->diagonal, sizeof(double) * m);
   memcpy(l->spare, l->off, sizeof(double) * m);
   FG_TRY(fg_eigen_tridiagonal(l->steps, l->values, l->spare, l->vectors));
-  const double limit = pow(DBL_EPSILON, 0.7) * fmax(-l->values[0], l->values[m - 1]);
+  const double limit = rule->tolerance * fmax(-l->values[0], l->values[m - 1]);
   size_t high = m - 1;
   size_t low = 0;
   *converged = 1;
@@ -135,13 +169,13 @@ static fg_status ritz(lanczos *l, int k, int *positive, int *converged) {
   return FG_OK;
 }
 
-fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, int k, fg_context *context, fg_arena *arena,
-                          double *values, double *vectors) {
+fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, const fg_iteration *rule,
+                          fg_context *context, fg_arena *arena, double *values, double *vectors) {
   const int n = kernel->basis.n_knots;
-  const int most = n < 4 * k + 150 ? n : 4 * k + 150;
-  const int one_dimension = kernel->basis.n_inputs == 1;
-  const size_t work_columns = one_dimension ? 2 * kernel->basis.degree : n;
-  double *work = fg_doubles(arena, (n + 1) * work_columns);
+  const int k = rule->k;
+  const int most = rule->steps;
+  const int sweeps = multiplies_by_sweep(kernel);
+  double *work = fg_doubles(arena, sweeps ? (size_t)n + 1 : (size_t)n * n);
   lanczos l = {.n = n,
                .basis = fg_doubles(arena, (size_t)n * (most + 1)),
                .diagonal = fg_doubles(arena, most),
@@ -150,22 +184,22 @@ fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, int k, fg_context *conte
                .vectors = fg_doubles(arena, (size_t)most * most),
                .spare = fg_doubles(arena, most)};
   FG_TRY(fg_arena_status(arena));
-  if (!one_dimension) FG_TRY(fg_kernel_matrix(kernel, arena, work));
+  if (!sweeps) FG_TRY(fg_kernel_matrix(kernel, arena, work));
 
   const int interval = (int)fmax(1, fmin(floor(n / 10.0), fmax(10, floor(k / 2.0))));
   int positive = 0;
   int converged = 0;
-  start_vector(n, l.basis);
+  memcpy(l.basis, rule->start, sizeof(double) * n);
+  normalise(n, l.basis, sqrt(fg_dot(n, l.basis, l.basis)));
   while (!converged && l.steps < most) {
     FG_TRY(fg_poll(context));
     extend(&l, kernel, work);
     if ((l.steps > k && (l.steps - 1) % interval == 0) || l.steps == most) {
-      FG_TRY(ritz(&l, k, &positive, &converged));
+      FG_TRY(ritz(&l, rule, &positive, &converged));
     }
   }
   if (!converged && most < n) {
-    return fg_fail(context, FG_NUMERICAL,
-                   "The eigenvectors of a thin-plate basis did not converge.");
+    return fg_fail(context, FG_NUMERICAL, "The eigenvectors of a radial basis did not converge.");
   }
   for (size_t j = 0; j < (size_t)k; j++) {
     const size_t i = (int)j < positive ? l.steps - 1 - j : k - 1 - j;

@@ -1,22 +1,26 @@
 #include <string.h>
 
-#include "basis/thin_plate.h"
+#include "basis/radial.h"
 #include "ffi.h"
 
 /* The kernel matrix E as U diag(values) U', to rank k. With as many knots as k there is nothing
    to truncate, and `vectors` is E itself. */
-SEXP ffi_kernel_eigen(SEXP knots, SEXP order, SEXP constant, SEXP k, SEXP threads) {
+SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threads) {
+  const int n = Rf_nrows(knots);
   const fg_knot_kernel kernel = {.basis = {.knots = ffi_doubles(knots, -1),
-                                           .n_knots = Rf_nrows(knots),
+                                           .n_knots = n,
                                            .n_inputs = Rf_ncols(knots),
-                                           .degree = Rf_asInteger(order)},
-                                 .constant = Rf_asReal(constant),
+                                           .radial = ffi_radial_function(radial)},
+                                 .constant = ffi_number(radial, "constant"),
                                  .threads = Rf_asInteger(threads)};
-  const int rank = Rf_asInteger(k);
-  const int n = kernel.basis.n_knots;
-  ffi_require(rank > 0 && rank <= n && kernel.basis.n_inputs <= FG_MAX_MARGINS &&
-                  2 * kernel.basis.degree - 1 <= FG_MAX_DEGREE,
-              "A thin-plate basis is malformed.");
+  const fg_iteration rule = {.k = (int)ffi_number(iteration, "k"),
+                             .steps = (int)ffi_number(iteration, "steps"),
+                             .tolerance = ffi_number(iteration, "tolerance"),
+                             .start = ffi_doubles(ffi_field(iteration, "start"), n)};
+  const int rank = rule.k;
+  ffi_require(rank > 0 && rank <= rule.steps && rule.steps <= n &&
+                  kernel.basis.n_inputs <= FG_MAX_MARGINS,
+              "A radial basis is malformed.");
   const char *names[] = {"values", "vectors", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   double *values = ffi_new_doubles(result, 0, rank < n ? rank : 0, -1);
@@ -24,24 +28,25 @@ SEXP ffi_kernel_eigen(SEXP knots, SEXP order, SEXP constant, SEXP k, SEXP thread
   ffi_call call;
   ffi_begin(&call, R_NilValue);
   ffi_end(&call, rank < n
-                     ? fg_kernel_eigen(&kernel, rank, &call.context, &call.arena, values, vectors)
+                     ? fg_kernel_eigen(&kernel, &rule, &call.context, &call.arena, values, vectors)
                      : fg_kernel_matrix(&kernel, &call.arena, vectors));
   UNPROTECT(1);
   return result;
 }
 
 /* A spline margin's `coef` for the functions whose kernel weights are the columns of `weights`. */
-SEXP ffi_kernel_pieces(SEXP knots, SEXP degree, SEXP weights) {
+SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights) {
+  const fg_radial_function f = ffi_radial_function(radial);
   const int n = Rf_length(knots);
   const int width = Rf_ncols(weights);
   const int power = Rf_asInteger(degree);
   const double *at = ffi_doubles(knots, -1);
   const double *columns = ffi_doubles(weights, (R_xlen_t)n * width);
-  ffi_require(power > 0 && power <= FG_MAX_DEGREE, "The degree is out of range.");
+  ffi_require(fg_has_pieces(&f) && power > 0 && power <= FG_MAX_DEGREE, "There is no such table.");
   SEXP result = Rf_alloc3DArray(REALSXP, width, power + 1, n + 1);
   memset(REAL(result), 0, sizeof(double) * XLENGTH(result));
   for (size_t j = 0; j < (size_t)width; j++) {
-    fg_kernel_pieces(at, n, power, columns + j * n, REAL(result) + j, width);
+    fg_kernel_pieces(&f, at, n, power, columns + j * n, REAL(result) + j, width);
   }
   return result;
 }
