@@ -50,7 +50,7 @@ with_seed <- function(seed, code) {
     if (is.null(before)) {
       rm(".Random.seed", envir = globalenv())
     } else {
-      assign(".Random.seed", before, envir = globalenv())
+      assign(".Random.seed", before, envir = globalenv()) # nolint: object_name_linter.
     }
   )
   set.seed(seed, kind = "default", normal.kind = "default")
@@ -128,7 +128,7 @@ with_centred_knots <- function(spec, rows, knots, k, unknotted = 0) {
   spec
 }
 
-# The eigenvectors' signs follow from this vector, so it is the one that mgcv starts from.
+# The eigenvectors' signs and errors depend on where the iteration starts, so this is mgcv's start.
 lanczos_start <- function(n) {
   states <- numeric(n)
   state <- 1
@@ -197,7 +197,7 @@ radial_pieces <- function(radial, ends) {
   if (radial$shape == "polyharmonic") {
     return(list(degree = radial$degree))
   }
-  # Over 1/32 of the range, the terms beyond the seventh are below rounding: 32^-8 / 8! is 2e-17.
+  # Within 1/32 of a correlation's range, powers above 7 are below rounding: 32^-8 / 8! is 2e-17.
   cells <- ceiling(32 * radial$rate * diff(ends))
   if (radial$shape == "damped" && isTRUE(cells <= limits$knots)) {
     list(degree = 7, extra = seq(ends[1], ends[2], length.out = cells + 1))

@@ -1,3 +1,7 @@
+# LAPACK's choice of an eigenvector's sign turns on rounding: gam()'s own signs can change with the
+# number of BLAS threads.
+matching_signs <- function(x, target) ifelse(colSums(x * target) < 0, -1, 1)
+
 # Compares the whole smooth objects, and the model matrix on the data and well beyond it.
 expect_same_radial <- function(formula, data, knots = NULL, tolerance = 1e-7) {
   theirs <- mgcv::gam(formula, data = data, knots = knots, fit = FALSE)
@@ -8,15 +12,23 @@ expect_same_radial <- function(formula, data, knots = NULL, tolerance = 1e-7) {
   testthat::expect_identical(class(ours), class(theirs))
   # gam() adds `vn` after construction, for its check of nesting.
   testthat::expect_setequal(setdiff(names(ours), "vn"), setdiff(names(theirs), "vn"))
-  fields <- c("S", "UZ", "knt", "shift", "gp.defn", "bs.dim", "df", "rank", "null.space.dim")
-  for (field in intersect(fields, names(Filter(length, theirs)))) {
-    expect_close(unlist(ours[[field]]), unlist(theirs[[field]]), tolerance, paste(label, field))
+  fields <- c("knt", "Xu", "shift", "gp.defn", "bs.dim", "df", "rank", "null.space.dim")
+  for (field in intersect(fields, names(theirs))) {
+    expect_close(ours[[field]], theirs[[field]], tolerance, paste(label, field))
+  }
+  signs <- matching_signs(
+    mgcv::PredictMat(ours, data[1:200, ]),
+    mgcv::PredictMat(theirs, data[1:200, ])
+  )
+  testthat::expect_length(ours$S, length(theirs$S))
+  for (i in seq_along(theirs$S)) {
+    expect_close(ours$S[[i]] * outer(signs, signs), theirs$S[[i]], tolerance, paste(label, "S"))
   }
   beyond <- data[1:40, ]
   beyond[c("x", "z", "u")] <- 3 * beyond[c("x", "z", "u")] - 1
   for (new in list(data[1:200, ], beyond)) {
     x <- predict(fit, new, type = "lpmatrix")[, -1]
-    expect_close(x, mgcv::PredictMat(theirs, new), tolerance, label)
+    expect_close(x %*% diag(signs), mgcv::PredictMat(theirs, new), tolerance, label)
     expect_close(x, mgcv::PredictMat(ours, new), tolerance, label)
   }
 }
@@ -161,9 +173,12 @@ test_that("unusable settings are errors, and adjusted ones are warnings", {
     expect_warning(fit(y ~ s(x, bs = bs, k = 2)), class = "fastgam_warning_basis_size")
   }
   for (m in list(c(1, 0), c(2, 3), c(3, -2), c(1, -2))) {
-    formula <- y ~ s(x, z, bs = "ds", m = m)
-    expect_warning(ours <- fit(formula), "nearest", class = "fastgam_warning_term")
-    theirs <- suppressWarnings(mgcv::gam(formula, data = d, fit = FALSE))
-    expect_identical(ours$smooth[[1]]$p.order, theirs$smooth[[1]]$p.order)
+    expect_warning(
+      ours <- fit(y ~ s(x, z, bs = "ds", m = m)),
+      "nearest",
+      class = "fastgam_warning_term"
+    )
+    theirs <- suppressWarnings(mgcv::smoothCon(s(x, z, bs = "ds", m = m), d))
+    expect_identical(ours$smooth[[1]]$p.order, theirs[[1]]$p.order)
   }
 })
