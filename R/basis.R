@@ -3,13 +3,35 @@
 #   class                         that object's class
 #   margin(smooth, rows)          the engine's margin, with the `map` from its columns to mgcv's
 #   finish(basis, engine)         optionally, whatever needs a pass over the margin
+#   multivariate                  TRUE if it takes several variables
+#   takes_factors                 TRUE if its variables need not be numbers
 native_bases <- function() {
   list(
     tp = list(
       construct = construct_thin_plate,
       class = "tprs.smooth",
       margin = thin_plate_margin,
-      finish = scale_thin_plate
+      finish = scale_thin_plate,
+      multivariate = TRUE
+    ),
+    ts = list(
+      construct = construct_shrunk_thin_plate,
+      class = "ts.smooth",
+      margin = thin_plate_margin,
+      finish = shrink_thin_plate,
+      multivariate = TRUE
+    ),
+    ds = list(
+      construct = construct_duchon,
+      class = "duchon.spline",
+      margin = duchon_margin,
+      multivariate = TRUE
+    ),
+    gp = list(
+      construct = construct_gaussian_process,
+      class = "gp.smooth",
+      margin = gaussian_process_margin,
+      multivariate = TRUE
     ),
     cr = list(construct = construct_cubic, class = "cr.smooth", margin = cubic_margin),
     cc = list(construct = construct_cyclic, class = "cyclic.smooth", margin = cubic_margin),
@@ -21,9 +43,20 @@ native_bases <- function() {
       class = "cpspline.smooth",
       margin = cyclic_p_spline_margin
     ),
-    ad = list(construct = construct_adaptive),
-    re = list(construct = construct_random, class = "random.effect", margin = random_margin),
-    mrf = list(construct = construct_field, class = "mrf.smooth", margin = field_margin)
+    ad = list(construct = construct_adaptive, multivariate = TRUE),
+    re = list(
+      construct = construct_random,
+      class = "random.effect",
+      margin = random_margin,
+      multivariate = TRUE,
+      takes_factors = TRUE
+    ),
+    mrf = list(
+      construct = construct_field,
+      class = "mrf.smooth",
+      margin = field_margin,
+      takes_factors = TRUE
+    )
   )
 }
 
@@ -45,12 +78,12 @@ register_basis <- function(smooth, rows, margins) {
 construct_basis <- function(spec, rows, knots) {
   name <- basis_name(spec)
   native <- native_bases()[[name]]
-  if (!is.null(native) && !name %in% c("re", "mrf")) {
+  if (!is.null(native) && !isTRUE(native$takes_factors)) {
     for (variable in spec$term) {
       check_smoothable(rows$frame[[variable]], knots[[variable]], variable, spec$label)
     }
   }
-  if (spec$dim > 1 && name %in% c("cr", "cs", "cc", "ps", "bs", "cp", "mrf")) {
+  if (spec$dim > 1 && !is.null(native) && !isTRUE(native$multivariate)) {
     abort("term", "The basis `bs = \"%s\"` in `%s` takes one variable.", name, spec$label)
   }
   (native$construct %||% construct_foreign)(spec, rows, knots)

@@ -54,7 +54,7 @@ penalty_rows <- function(smooth, rows) {
     return(matrix(0, 0, smooth$df))
   }
   n <- nrow(rows$frame)
-  some <- rows$frame[unique(round(seq(1, n, length.out = 2000))), , drop = FALSE]
+  some <- rows$frame[unique(round(seq(1, n, length.out = 300))), , drop = FALSE]
   active <- function(penalty) colSums(abs(penalty)) > 0
   size <- mean(abs(mgcv::PredictMat(smooth, some)[, active(smooth$S[[1]])]))^2 / n
   scaled <- lapply(smooth$S, function(penalty) {

@@ -28,10 +28,13 @@ void fg_criterion_init(fg_criterion *criterion, const fg_model *model,
                               .traces = fg_doubles(arena, m),
                               .trace_pairs = fg_doubles(arena, m * m),
                               .work = fg_doubles(arena, p),
- .penalty_work = fg_doubles(arena, fg_penalty_work_size(model)),
- .penalty_traces = fg_doubles(arena, m), .penalty_pairs = fg_doubles(arena, m * m),
- .pulls = fg_doubles(arena, p * m), .adjoint_pulls = fg_doubles(arena, p * m)};
-  for (size_t j = 0; criterion->parts && j < m; j++) criterion->parts[j] = fg_penalty_new(model, arena);
+                              .penalty_work = fg_doubles(arena, fg_penalty_work_size(model)),
+                              .penalty_traces = fg_doubles(arena, m),
+                              .penalty_pairs = fg_doubles(arena, m * m),
+                              .pulls = fg_doubles(arena, p * m),
+                              .adjoint_pulls = fg_doubles(arena, p * m)};
+  for (size_t j = 0; criterion->parts && j < m; j++)
+    criterion->parts[j] = fg_penalty_new(model, arena);
 }
 
 static void set_penalty(fg_criterion *c, const double *rho) {
@@ -122,7 +125,8 @@ void fg_criterion_derivatives(fg_criterion *c) {
                                   fg_dot(p, c->adjoint_pulls + j * p, c->jacobian + k * p) -
                                   fg_dot(p, c->adjoint_pulls + k * p, c->jacobian + j * p);
       c->hessian[j + k * size] = c->hessian[k + j * size] =
-          (j == k ? c->gradient[j] : 0) + precision * fg_dot(p, pull, c->jacobian + k * p) + determinants / 2;
+          (j == k ? c->gradient[j] : 0) + precision * fg_dot(p, pull, c->jacobian + k * p) +
+          determinants / 2;
     }
   }
   if (size > m) {

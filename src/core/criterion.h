@@ -29,7 +29,7 @@ typedef struct {
   double *rho;
   double *lambda; /* n_penalties */
   fg_penalty penalty;
-  double *step;   /* beta less the expansion's */
+  double *step; /* beta less the expansion's */
   double *beta;
   double decrement; /* step' H step */
   double movement;  /* step' G step */

@@ -22,7 +22,7 @@ typedef struct {
   int n_rho;
   const double *penalties; /* the diagonal of each S_j, p by n_penalties */
   int n_coupled;
-  const int *coupled; /* the columns with entries off the diagonal */
+  const int *coupled;      /* the columns with entries off the diagonal */
   const double *couplings; /* those entries, n_coupled by n_coupled by n_penalties */
   const int *owner;
   const double *fixed;

@@ -18,7 +18,8 @@ void fg_penalty_set(fg_penalty *penalty, const double *lambda, int owner) {
   for (int j = 0; j < model->n_penalties; j++) {
     if (owner >= 0 && model->owner[j] != owner) continue;
     for (size_t i = 0; i < p; i++) penalty->diagonal[i] += lambda[j] * model->penalties[i + j * p];
-    for (size_t i = 0; i < entries; i++) penalty->coupling[i] += lambda[j] * model->couplings[i + j * entries];
+    for (size_t i = 0; i < entries; i++)
+      penalty->coupling[i] += lambda[j] * model->couplings[i + j * entries];
   }
 }
 
@@ -26,21 +27,24 @@ void fg_penalty_set(fg_penalty *penalty, const double *lambda, int owner) {
 static double coupled_product(const fg_penalty *penalty, size_t a, const double *v) {
   const size_t c = penalty->model->n_coupled;
   double sum = 0;
-  for (size_t b = 0; b < c; b++) sum += penalty->coupling[b + a * c] * v[penalty->model->coupled[b]];
+  for (size_t b = 0; b < c; b++)
+    sum += penalty->coupling[b + a * c] * v[penalty->model->coupled[b]];
   return sum;
 }
 
 void fg_penalty_multiply(const fg_penalty *penalty, const double *v, double *out) {
   const fg_model *model = penalty->model;
   for (int i = 0; i < model->p; i++) out[i] = penalty->diagonal[i] * v[i];
-  for (int a = 0; a < model->n_coupled; a++) out[model->coupled[a]] += coupled_product(penalty, a, v);
+  for (int a = 0; a < model->n_coupled; a++)
+    out[model->coupled[a]] += coupled_product(penalty, a, v);
 }
 
 double fg_penalty_form(const fg_penalty *penalty, const double *v) {
   const fg_model *model = penalty->model;
   double sum = 0;
   for (int i = 0; i < model->p; i++) sum += penalty->diagonal[i] * v[i] * v[i];
-  for (int a = 0; a < model->n_coupled; a++) sum += v[model->coupled[a]] * coupled_product(penalty, a, v);
+  for (int a = 0; a < model->n_coupled; a++)
+    sum += v[model->coupled[a]] * coupled_product(penalty, a, v);
   return sum;
 }
 
@@ -50,7 +54,8 @@ void fg_penalty_add_to(const fg_penalty *penalty, double *matrix) {
   const int *coupled = penalty->model->coupled;
   for (size_t i = 0; i < p; i++) matrix[i * (p + 1)] += penalty->diagonal[i];
   for (size_t a = 0; a < c; a++) {
-    for (size_t b = 0; b < c; b++) matrix[coupled[b] + coupled[a] * p] += penalty->coupling[b + a * c];
+    for (size_t b = 0; b < c; b++)
+      matrix[coupled[b] + coupled[a] * p] += penalty->coupling[b + a * c];
   }
 }
 
@@ -94,7 +99,8 @@ void fg_penalty_traces(const fg_penalty *total, int count, const fg_penalty *par
     single[j] = fg_dot(p, work, parts[j].diagonal) + fg_trace(c, product);
     for (int k = 0; k <= j; k++) {
       double sum = fg_trace_of_product(c, product, products + k * c * c);
-      for (int i = 0; i < p; i++) sum += work[i] * parts[j].diagonal[i] * (work[i] * parts[k].diagonal[i]);
+      for (int i = 0; i < p; i++)
+        sum += work[i] * parts[j].diagonal[i] * (work[i] * parts[k].diagonal[i]);
       pairs[j + k * count] = pairs[k + j * count] = sum;
     }
   }

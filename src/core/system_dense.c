@@ -8,8 +8,8 @@ struct fg_system {
   const fg_model *model;
   size_t p;
   double *gram, *factor, *inverse;
-  double *square;  /* p by p */
-  double *scratch; /* p by the raw columns */
+  double *square;   /* p by p */
+  double *scratch;  /* p by the raw columns */
   double *products; /* p by p by n_rho, if any columns are coupled */
   int inverted;
 };
@@ -25,7 +25,7 @@ fg_system *fg_system_new(const fg_model *model, fg_arena *arena) {
                         .inverse = fg_doubles(arena, p * p),
                         .square = fg_doubles(arena, p * p),
                         .scratch = fg_doubles(arena, p * model->design->columns),
- .products = fg_doubles(arena, model->n_coupled ? p * p * model->n_rho : 0)};
+                        .products = fg_doubles(arena, model->n_coupled ? p * p * model->n_rho : 0)};
   return system;
 }
 
@@ -81,7 +81,8 @@ static void diagonal_traces(fg_system *system, int count, const fg_penalty *part
       single[j] += weight * column[a];
       for (size_t b = 0; weight != 0 && b < p; b++) spread[b] += weight * column[b] * column[b];
     }
-    for (int k = 0; k <= j; k++) pairs[j + k * count] = pairs[k + j * count] = fg_dot(p, spread, parts[k].diagonal);
+    for (int k = 0; k <= j; k++)
+      pairs[j + k * count] = pairs[k + j * count] = fg_dot(p, spread, parts[k].diagonal);
   }
 }
 
@@ -104,7 +105,8 @@ void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, dou
     fg_gemm("NN", n, n, n, 1, inverse_of(system), n, system->square, n, 0, product, n);
     single[j] = fg_trace(p, product);
     for (int k = 0; k <= j; k++) {
-      pairs[j + k * count] = pairs[k + j * count] = fg_trace_of_product(p, product, products + k * size * size);
+      pairs[j + k * count] = pairs[k + j * count] =
+          fg_trace_of_product(p, product, products + k * size * size);
     }
   }
 }

@@ -4,7 +4,8 @@
 
 #include "threads.h"
 
-enum { CHUNKS_PER_POLL = 8, WAVE_DOUBLES = 1 << 17 };
+/* Each parallel region can cost a scheduler's time slice on a busy machine, so waves are long. */
+enum { CYCLES_PER_POLL = 200000000, WAVE_DOUBLES = 1 << 18 };
 
 static void init_tile(fg_tile *tile, const fg_layout *layout, const fg_pass *pass,
                       fg_arena *arena) {
@@ -39,8 +40,8 @@ static void init_tile(fg_tile *tile, const fg_layout *layout, const fg_pass *pas
 
 /* Long enough to outweigh combining its totals, and short enough to share out and interrupt. */
 static int64_t chunk_size(const fg_sweep *sweep, int64_t rows) {
-  const double even_share = fmin((double)rows * sweep->row_cost / 128, 3e7);
-  const double cycles = fmax(fmax(even_share, 2e5), 40 * (double)sweep->n_totals);
+  const double even_share = fmin((double)rows * sweep->row_cost / 64, 3e7);
+  const double cycles = fmax(fmax(even_share, 3e5), 40 * (double)sweep->n_totals);
   /* A multiple of 16 chunks, or a smaller power of two, shares out evenly on most machines. */
   const double count = fmax(1, (double)rows * sweep->row_cost / cycles);
   const double even = count < 16 ? exp2(round(log2(count))) : 16 * round(count / 16);
@@ -89,7 +90,8 @@ fg_status fg_sweep_rows(const fg_sweep *sweep, fg_context *context, fg_arena *ar
   const size_t pitch = (sweep->n_totals / FG_WIDEST + 2) * FG_WIDEST;
   /* A wave of chunks runs between polls, each with totals of its own, so no thread waits. */
   const double affordable = WAVE_DOUBLES / (double)pitch;
-  const int64_t each = (int64_t)fmax(1, fmin(CHUNKS_PER_POLL, affordable));
+  const int64_t each =
+      (int64_t)fmax(1, fmin(CYCLES_PER_POLL / ((double)size * sweep->row_cost), affordable));
   const int64_t wave = threads * each < chunks ? threads * each : chunks;
   fg_tile *tiles = fg_take(arena, threads, sizeof(fg_tile));
   double *shares = fg_take_dirty(arena, wave * pitch, sizeof(double));

@@ -7,7 +7,7 @@
 #include "vector.h"
 
 /* PANEL rows by up to three vectors of sums fill three quarters of the vector registers. */
-enum { PANEL = FG_LANES > 4 ? FG_LANES : 4 };
+enum { PANEL = FG_LANES == 8 ? 8 : 4 };
 
 /* c[i][j] += the sum over k < depth of a[i * a_row + k * a_depth] b[k][j], for i < PANEL. */
 typedef struct {
