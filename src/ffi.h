@@ -45,13 +45,13 @@ fg_family ffi_family(SEXP name);
 fg_mode ffi_mode(SEXP name);
 fg_radial_function ffi_radial_function(SEXP from);
 /* The strings stay R's. */
-fg_cuda_options ffi_cuda_options(SEXP options);
+fg_cuda_options ffi_cuda_options(SEXP from);
 
 SEXP ffi_engine_open(SEXP data, SEXP settings);
 SEXP ffi_engine_close(SEXP handle);
 SEXP ffi_pass(SEXP handle, SEXP request);
 SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps);
-SEXP ffi_fit(SEXP handle, SEXP model, SEXP control);
+SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings);
 SEXP ffi_summarise(SEXP x, SEXP threads);
 SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads);
 SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads);
@@ -62,6 +62,6 @@ SEXP ffi_cpu_info(void);
 SEXP ffi_blas_threads(SEXP threads);
 SEXP ffi_gpu_info(SEXP home);
 SEXP ffi_gpu_counters(void);
-SEXP ffi_cuda_compile(SEXP options, SEXP key);
+SEXP ffi_cuda_compile(SEXP settings, SEXP key);
 
 #endif

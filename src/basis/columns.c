@@ -63,8 +63,8 @@ static int compare(const void *a, const void *b) {
 
 /* Deals the values into slices of their own range, so that skewed data costs only more depth.
    Slices of a few values are left to one insertion sort, which then has little to move. */
-static void sort_bucket(double *x, double *scratch, int64_t n,
-                        int depth) { /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void sort_bucket(double *x, double *scratch, int64_t n, int depth) {
   enum { MAX_SLICES = 4096 };
   double low = x[0];
   double high = x[0];
