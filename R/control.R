@@ -5,7 +5,7 @@
 #' @param tolerance The fit has converged when another step would change the fitted means by less
 #'   than this many standard deviations of the response, in root mean square.
 #' @param max_iterations The most updates of the smoothing parameters.
-#' @param cache_mb Megabytes that may be spent on keeping thin-plate bases of two or more
+#' @param cache_mb Megabytes that may be spent on keeping radial bases of two or more
 #'   dimensions between passes over the data. A basis that does not fit is recomputed on each pass,
 #'   which gives the same answer more slowly.
 #' @param progress Whether a fit that lasts over two seconds shows its progress.

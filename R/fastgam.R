@@ -9,14 +9,15 @@
 #' probit or cloglog link. A binomial response may be 0/1, logical, a factor whose first level is
 #' failure, a proportion with the trials as `weights`, or `cbind(successes, failures)`.
 #'
-#' The terms are any parametric ones, `offset()`, [s()] with the bases `"tp"`, `"cr"`, `"cc"` and
-#' `"ps"`, and [te()] of those bases. Any other family, term or argument is an error that names it.
+#' The terms are any parametric ones, `offset()`, [s()], [te()], [ti()] and [t2()], with all of
+#' mgcv's bases and any that another package registers. `vignette("from-mgcv")` lists what is
+#' supported and what differs. Any other family, term or argument is an error that names it.
 #'
 #' Rows of weight zero do not count in the scale's degrees of freedom, as in [glm()] and unlike in
 #' `gam()`.
 #'
 #' @section Limits:
-#' A model may have 10,000 columns, a term 8 variables and a thin-plate basis 20,000 knots.
+#' A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots.
 #'
 #' @section Conditions:
 #' Every error has the class `fastgam_error` and a more specific one, such as

@@ -7,7 +7,7 @@ model_matrix_root <- function(object, weights, device, threads) {
     rows <- new_rows(object$model, session$threads)
     design <- prediction_design(object, rows, terms = NULL, exclude = NULL, session)
     whole <- design$whole
-    weighted <- list(family = "gaussian identity", prior = weights)
+    weighted <- c(no_response, list(prior = weights))
     engine <- open_engine(session, nrow(object$model), design$margins, weighted, whole$blocks)
     # The engine's columns are centred and scaled, so their cross-product is the one to factorise.
     root <- gram_root(run_pass(engine, "start", whole$blocks, gram = TRUE)$gram)

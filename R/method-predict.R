@@ -6,8 +6,8 @@
 #' @inheritParams fastgam
 #' @param object A fit from [fastgam()].
 #' @param newdata A data frame or list with the model's predictors; by default, the fitted rows. A
-#'   factor level that the fit did not see is an error, except in a random effect or a factor smooth,
-#'   where its effect is zero.
+#'   factor level that the fit did not see is an error, except in a random effect or a factor
+#'   smooth, where its effect is zero.
 #' @param type `"link"` or `"response"` for the linear predictor or the mean, `"terms"` for each
 #'   term's part of the linear predictor, `"iterms"` for the same with standard errors that include
 #'   the uncertainty of the overall mean, or `"lpmatrix"` for the model matrix.

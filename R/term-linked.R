@@ -47,7 +47,7 @@ pooled_rows <- function(spec, group, rows) {
     distinct <- if (length(columns) == 1) {
       list(unique(columns[[1]]))
     } else {
-      matrix_columns(sorted_distinct_rows(columns))
+      matrix_columns(sorted_distinct_rows(do.call(cbind, columns)))
     }
     if (length(distinct[[1]]) < 0.9 * length(columns[[1]])) columns <- distinct
   }

@@ -77,8 +77,8 @@ place_summed_smooth <- function(smooth, rows, margins, session) {
   list(block = add_margin(margins, stored_margin(sums)), map = diag(length(sums)))
 }
 
-# Summing can cancel unpenalised columns. The versions of mgcv that look for this drop as many of the
-# last ones; its change log does not say which those are, so its code is asked.
+# Summing can cancel unpenalised columns. The versions of mgcv that look for this drop as many of
+# the last ones; its change log does not say which versions do, so its code is asked.
 drop_unidentified <- function(term, rows, engine) {
   smooth <- term$smooths[[1]]
   if (

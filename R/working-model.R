@@ -9,7 +9,7 @@ subsample_stride <- function(n, columns) {
   if (stride < 3) 1 else stride
 }
 
-# `design` has blocks, maps and the fields from index_penalties(). Returns what fit_working_model() needs.
+# `design` has blocks, maps and the fields from index_penalties().
 working_model <- function(design, engine, family, scale, gamma) {
   bases <- lapply(column_spans(design$maps), diagonalise_columns, terms = design$penalised)
   stride <- subsample_stride(engine$n, sum(vapply(design$maps, ncol, 0)))

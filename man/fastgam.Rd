@@ -87,8 +87,9 @@ The families are \code{gaussian()}, \code{poisson()}, \code{Gamma("log")} and \c
 probit or cloglog link. A binomial response may be 0/1, logical, a factor whose first level is
 failure, a proportion with the trials as \code{weights}, or \code{cbind(successes, failures)}.
 
-The terms are any parametric ones, \code{offset()}, \code{\link[=s]{s()}} with the bases \code{"tp"}, \code{"cr"}, \code{"cc"} and
-\code{"ps"}, and \code{\link[=te]{te()}} of those bases. Any other family, term or argument is an error that names it.
+The terms are any parametric ones, \code{offset()}, \code{\link[=s]{s()}}, \code{\link[=te]{te()}}, \code{\link[=ti]{ti()}} and \code{\link[=t2]{t2()}}, with all of
+mgcv's bases and any that another package registers. \code{vignette("from-mgcv")} lists what is
+supported and what differs. Any other family, term or argument is an error that names it.
 
 Rows of weight zero do not count in the scale's degrees of freedom, as in \code{\link[=glm]{glm()}} and unlike in
 \code{gam()}.
@@ -96,7 +97,7 @@ Rows of weight zero do not count in the scale's degrees of freedom, as in \code{
 
 \section{Limits}{
 
-A model may have 10,000 columns, a term 8 variables and a thin-plate basis 20,000 knots.
+A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots.
 }
 
 \section{Conditions}{

@@ -17,7 +17,7 @@ than this many standard deviations of the response, in root mean square.}
 
 \item{max_iterations}{The most updates of the smoothing parameters.}
 
-\item{cache_mb}{Megabytes that may be spent on keeping thin-plate bases of two or more
+\item{cache_mb}{Megabytes that may be spent on keeping radial bases of two or more
 dimensions between passes over the data. A basis that does not fit is recomputed on each pass,
 which gives the same answer more slowly.}
 

@@ -23,8 +23,8 @@
 \item{object}{A fit from \code{\link[=fastgam]{fastgam()}}.}
 
 \item{newdata}{A data frame or list with the model's predictors; by default, the fitted rows. A
-factor level that the fit did not see is an error, except in a random effect or a factor smooth,
-where its effect is zero.}
+factor level that the fit did not see is an error, except in a random effect or a factor
+smooth, where its effect is zero.}
 
 \item{type}{\code{"link"} or \code{"response"} for the linear predictor or the mean, \code{"terms"} for each
 term's part of the linear predictor, \code{"iterms"} for the same with standard errors that include

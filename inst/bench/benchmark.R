@@ -1,14 +1,14 @@
 # Times whole calls of fastgam() beside mgcv::bam(discrete = TRUE), at equal threads.
 #
-#   Rscript benchmark.R [threads=2] [devices=cpu,cuda] [repeats=3] [check=20000] [workload[:rows] ...]
+#   Rscript benchmark.R [threads=2] [devices=cpu] [repeats=3] [check=20000] [workload[:rows]]...
 #
 # The workload `terms` stands for one model of each kind of term.
 #
 # Each fitter runs in an R process of its own, so that its first call and its peak memory, data
 # included, are its own too. The time is the median of the calls after the first; a first call of
-# over 20 s is not repeated. The answers are checked twice: against gam() on `check` rows, in
-# standard errors, and against bam() on all of them, which agrees only as far as its
-# discretisation and its own choice of knots allow.
+# over 20 s, or of over 3 s for bam(), is not repeated. The answers are checked twice: against gam()
+# on `check` rows, in standard errors, and against bam() on all of them, which agrees only as far
+# as its discretisation and its own choice of knots allow.
 
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "workloads.R"))
@@ -57,7 +57,11 @@ measure <- function(fitter, label) {
     device = fit$device
   )
   rm(fit)
-  repeats <- if (first > 20) 0 else as.integer(setting("repeats", 3))
+  repeats <- if (first > 20 || (fitter == "bam" && first > 3)) {
+    0
+  } else {
+    as.integer(setting("repeats", 3))
+  }
   later <- vapply(seq_len(repeats), function(i) system.time(fit_with(fitter, w))[["elapsed"]], 0)
   c(result, list(time = if (repeats > 0) median(later) else first, rows = nrow(w$data)))
 }
@@ -126,8 +130,9 @@ if (!is.null(setting("fitter", NULL))) {
   }
   results <- NULL
   for (label in labels) {
-    message("Timing ", label)
-    results <- rbind(results, compare(label, devices, as.numeric(setting("check", 20000))))
+    found <- compare(label, devices, as.numeric(setting("check", 20000)))
+    message(sprintf("%s on %s: %.3g s, bam %.3g s. ", label, devices, found$fastgam_s, found$bam_s))
+    results <- rbind(results, found)
   }
   options(width = 160)
   print(results, digits = 3, row.names = FALSE)

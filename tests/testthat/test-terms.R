@@ -52,7 +52,7 @@ term_formulas <- c(
   y ~ te(x, f, bs = c("cr", "re")),
   y ~ s(x, f, bs = "sz", k = 6) + s(x),
   y ~ s(x, bs = "ad", k = 20, m = 3),
-  y ~ s(x, z, bs = "ad", k = 6, m = 2),
+  y ~ s(x, z, bs = "ad", k = 6, m = 3),
   y ~ s(x) + s(z) + te(x, z, k = 4),
   y ~ s(x) + s(x, z, k = 20),
   y ~ s(lat, lon, bs = "sos", k = 25)
