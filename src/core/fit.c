@@ -72,7 +72,7 @@ static fg_status approach(fitter *f, int64_t stride, const double *beta, const d
   int moved = 0;
   for (int j = 0; j < f->pirls.model->n_rho; j++) f->rho[j] = start[j] - log((double)stride);
   FG_TRY(fg_pirls_begin(&f->pirls, stride, beta, f->rho));
-  FG_TRY(settle(f, eta_change, 0.15));
+  if (stride > 1) FG_TRY(settle(f, eta_change, 0.15));
   FG_TRY(fg_search_minimise(&f->search, &f->pirls.criterion, f->pirls.context));
   FG_TRY(step(f, &moved));
   return settle(f, eta_change, 0.05);
@@ -105,7 +105,8 @@ static int scale_is_stale(const fitter *f) {
 
 /* Makes the criterion's value and gradient at the current rho those of the true model. */
 static fg_status make_exact(fitter *f) {
-  FG_TRY(settle(f, doubt, 1e-3));
+  /* The first value is compared with no other, and its doubt widens the next comparison. */
+  FG_TRY(settle(f, doubt, isfinite(f->best_value) ? 1e-3 : 3e-2));
   for (int i = 0; i < 5 && scale_is_stale(f); i++) {
     FG_TRY(fg_pirls_saturated(&f->pirls, f->pirls.criterion.log_scale));
   }
