@@ -1,4 +1,5 @@
 #' @keywords internal
+#' @aliases fastgam-package NULL
 #' @useDynLib fastgam, .registration = TRUE
 #' @importFrom mgcv smooth.construct Predict.matrix
 #' @importFrom stats gaussian predict

@@ -2,7 +2,6 @@
 % Please edit documentation in R/package.R
 \docType{package}
 \name{fastgam-package}
-\alias{fastgam}
 \alias{fastgam-package}
 \title{fastgam: Fast, Exact Generalized Additive Models on the CPU and GPU}
 \description{
