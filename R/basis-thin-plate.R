@@ -15,8 +15,9 @@ thin_plate_function <- function(dimension, m) {
 }
 
 sorted_distinct_rows <- function(points) {
-  points <- points[do.call(order, unname(asplit(points, 2))), , drop = FALSE]
-  points[c(TRUE, rowSums(diff(points) != 0) > 0)[seq_len(nrow(points))], , drop = FALSE]
+  points <- points[do.call(order, matrix_columns(points)), , drop = FALSE]
+  changes <- points[-1, , drop = FALSE] != points[-nrow(points), , drop = FALSE]
+  points[c(TRUE, rowSums(changes) > 0), , drop = FALSE]
 }
 
 # A basis for the null space of `constraints`, by reflecting each row in turn onto its last entry.

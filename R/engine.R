@@ -98,3 +98,19 @@ column_means <- function(engine, blocks) {
 infinity_norm <- function(engine, block, maps) {
   .Call(ffi_extent, engine$handle, list(block), lapply(maps, t))
 }
+
+# The same for any map of the whole block, a few columns at a time.
+mapped_norm <- function(engine, block, map) {
+  sums <- 0
+  for (own in split(seq_len(ncol(map)), seq_len(ncol(map)) %/% 16)) {
+    columns <- run_pass(
+      engine,
+      "predict",
+      list(block),
+      map[, own, drop = FALSE],
+      keep = seq_along(own)
+    )$outputs
+    sums <- Reduce(function(sum, column) sum + abs(column), columns, sums)
+  }
+  max(sums)
+}

@@ -96,34 +96,6 @@ check_finite <- function(rows) {
   }
 }
 
-# The `var.summary` of a gam: each predictor's minimum, median and maximum, or its commonest
-# level, in the data as given.
-summarise_variables <- function(rows, parsed, data) {
-  n <- nrow(rows$frame)
-  summaries <- lapply(stats::setNames(nm = parsed$predictors), function(name) {
-    x <- if (name %in% names(data)) data[[name]] else get0(name, environment(parsed$formula))
-    if (is.environment(data)) {
-      x <- get0(name, data)
-    }
-    if (!is.atomic(x) || length(x) < n) {
-      return(NULL)
-    }
-    if (is.character(x) || is.factor(x)) {
-      x <- as.factor(x)
-      return(factor(levels(x)[which.max(tabulate(x))], levels = levels(x)))
-    }
-    if (is.matrix(x) && ncol(x) > 1 && name %in% all.vars(parsed$parametric[-2])) {
-      return(rbind(apply(unname(x), 2, function(x) three_figures(x, rows$threads)[2])))
-    }
-    if (identical(x, rows$frame[[name]])) {
-      column_figures(rows, name)
-    } else {
-      three_figures(x, rows$threads)
-    }
-  })
-  Filter(Negate(is.null), summaries)
-}
-
 # mgcv's code, as in plot(), looks a smooth's variable up by its code, which has backticks where
 # the column's name has none, wants a date as a plain number, and TRUE and FALSE as a factor.
 smooth_columns <- function(frame, smooths) {

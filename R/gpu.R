@@ -73,7 +73,7 @@ cuda_options <- function() {
   list(home = Sys.getenv("CUDA_HOME"), cache = cuda_state$cache, sources = cuda_state$sources)
 }
 
-# Seconds for `passes` passes on each device, from the rates in docs/performance.md. The CPU works
+# Seconds for `passes` passes on each device, roughly fitted to docs/performance.md. The CPU works
 # on a row's nonzeros and the GPU on all its columns, after starting up and uploading.
 device_costs <- function(n, margins, blocks, passes, threads) {
   of_margins <- function(field) vapply(margins, function(margin) margin[[field]], 0)
@@ -83,11 +83,11 @@ device_costs <- function(n, margins, blocks, passes, threads) {
   radial <- Filter(function(margin) margin$kind == "radial", margins)
   radial_work <- sum(vapply(radial, function(margin) length(margin$coef), 0))
   inputs <- sum(vapply(margins, function(margin) max(length(margin$x), 1), 0))
-  starting <- if (.Call(ffi_gpu_counters)[["started"]]) 0.015 else 1.5
+  starting <- if (.Call(ffi_gpu_counters)[["started"]]) 0.015 else 1
   c(
     cpu = n *
       (passes * (2e-8 + 1.2e-11 * nonzeros^2 + 6e-10 * nonzeros) + 4e-11 * radial_work) /
-      threads^0.85,
+      threads^0.65,
     cuda = starting + n * (1e-9 * (inputs + 5) + passes * (3e-11 * columns + 5e-14 * columns^2))
   )
 }

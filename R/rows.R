@@ -54,15 +54,3 @@ distinct_values <- function(rows, name, choose = function(count) NULL, shift = 0
   }
   found
 }
-
-# The minimum, median and maximum.
-column_figures <- function(rows, name) {
-  median <- rows$medians[[name]] %||% distinct_values(rows, name)$median
-  append(column_range(rows, name), median, 1)
-}
-
-three_figures <- function(x, threads) {
-  x <- as.double(unclass(x))
-  x <- x[is.finite(x)]
-  if (length(x) == 0) rep(NA_real_, 3) else column_figures(new_rows(list(x = x), threads), "x")
-}

@@ -149,7 +149,12 @@ finish_smooth <- function(term, rows, engine, select, by_rows = rows) {
   }
   smooth$Cp <- NULL
   smooth$X <- matrix(0, 2, ncol(map))
-  smooth$X[1] <- infinity_norm(engine, block, maps)
+  is_product <- ncol(map) == prod(vapply(maps, ncol, 0))
+  smooth$X[1] <- if (is_product) {
+    infinity_norm(engine, block, maps)
+  } else {
+    mapped_norm(engine, block, map)
+  }
 
   frame <- artificial_rows(rows, spec$term, 2)
   if (spec$by != "NA") {

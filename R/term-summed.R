@@ -4,6 +4,9 @@
 has_matrix_arguments <- function(smooth, rows) any(vapply(rows$frame[smooth$term], NCOL, 0) > 1)
 
 summation_weights <- function(smooth, rows) {
+  if (is.list(smooth$xt) && isFALSE(smooth$xt$sumConv)) {
+    abort("unsupported", "`sumConv = FALSE` in `%s` is not supported.", smooth$label)
+  }
   shape <- dim(Find(is.matrix, rows$frame[smooth$term]))
   weights <- if (smooth$by == "NA") array(1, shape) else rows$frame[[smooth$by]]
   same <- vapply(

@@ -53,6 +53,7 @@ test_that("bad input gets a classed error that names the cause", {
   for (bs in c("tp", "cr", "cc")) {
     refused("basis_size", "only 3 distinct values of `w`", formula = y ~ s(w, bs = bs))
   }
+  refused("basis_size", "only 1 distinct", formula = y ~ s(x), data = transform(d, x = 1))
   refused("limit", "limit is 10000", formula = y ~ te(x, z, u, k = 1000))
   refused("limit", "`factor\\(x\\):factor\\(z\\)` alone", formula = y ~ factor(x):factor(z))
 

@@ -74,6 +74,14 @@ for (formula in term_formulas) {
   })
 }
 
+test_on_devices("a fixed sp means what it means in gam() when t2() leaves products out", {
+  d <- varied_data(300, gaussian())
+  expect_like_gam(
+    fastgam(y ~ t2(x, z, k = 4, ord = 1), data = d, sp = c(0.1, 0.3)),
+    tolerance = 1e-7
+  )
+})
+
 test_on_devices("a factor smooth on a cubic basis is gam()'s", {
   d <- varied_data(600, gaussian())
   expect_like_gam(
