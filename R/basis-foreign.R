@@ -1,7 +1,7 @@
 # Any other basis, such as one that another package registers. Its own methods construct it from
 # all the rows and evaluate it, and the engine stores the resulting columns.
 
-construct_foreign <- function(spec, rows, knots) {
+check_basis_exists <- function(spec) {
   if (is.null(utils::getS3method("smooth.construct", class(spec)[1], optional = TRUE))) {
     abort(
       "unsupported",
@@ -10,6 +10,9 @@ construct_foreign <- function(spec, rows, knots) {
       spec$label
     )
   }
+}
+
+construct_foreign <- function(spec, rows, knots) {
   smooth <- smooth.construct(
     spec,
     as.list(rows$frame)[spec$term],

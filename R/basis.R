@@ -78,6 +78,9 @@ register_basis <- function(smooth, rows, margins) {
 construct_basis <- function(spec, rows, knots) {
   name <- basis_name(spec)
   native <- native_bases()[[name]]
+  if (is.null(native)) {
+    check_basis_exists(spec)
+  }
   if (!is.null(native) && !isTRUE(native$takes_factors)) {
     for (variable in spec$term) {
       check_smoothable(rows$frame[[variable]], knots[[variable]], variable, spec$label)

@@ -11,6 +11,9 @@ check_smooth_specs <- function(specs) {
   labels <- vapply(specs, function(spec) spec$label, "")
   check_size(sizes, labels, vapply(specs, function(spec) spec$dim + (spec$by != "NA"), 0))
   for (spec in specs) {
+    if (basis_name(spec) == "sz") {
+      check_basis_exists(spec)
+    } # Older versions of mgcv lack it.
     if (is.list(spec$point.con[[1]])) {
       abort("unsupported", "The general constraint in `pc` of `%s` is not supported.", spec$label)
     }

@@ -11,18 +11,12 @@
 # as its discretisation and its own choice of knots allow.
 
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
+source(file.path(dirname(script), "settings.R"))
 source(file.path(dirname(script), "workloads.R"))
 main_workloads <- names(workloads)
 source(file.path(dirname(script), "term-workloads.R"))
 workloads <- c(workloads, term_workloads)
 suppressPackageStartupMessages(library(mgcv))
-
-arguments <- commandArgs(trailingOnly = TRUE)
-setting <- function(name, default) {
-  given <- grep(paste0("^", name, "="), arguments, value = TRUE)
-  if (length(given) > 0) strsplit(sub(".*=", "", given[1]), ",")[[1]] else default
-}
-threads <- as.integer(setting("threads", parallel::detectCores()))
 
 make_workload <- function(label, most = Inf) {
   parts <- strsplit(label, ":")[[1]]

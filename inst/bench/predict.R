@@ -11,15 +11,10 @@
 # are those of the BLAS.
 
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
+source(file.path(dirname(script), "settings.R"))
 source(file.path(dirname(script), "workloads.R"))
 suppressPackageStartupMessages(library(mgcv))
 
-arguments <- commandArgs(trailingOnly = TRUE)
-setting <- function(name, default) {
-  given <- grep(paste0("^", name, "="), arguments, value = TRUE)
-  if (length(given) > 0) strsplit(sub(".*=", "", given[1]), ",")[[1]] else default
-}
-threads <- as.integer(setting("threads", parallel::detectCores()))
 
 measure <- function(method, fit, newdata, ...) {
   run <- function() method(fit, newdata, se.fit = TRUE, ...)

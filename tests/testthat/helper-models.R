@@ -75,7 +75,10 @@ expect_like_gam <- function(fit, reference = reference_fit(fit, parent.frame()),
   force(reference)
   testthat::expect_identical(names(coef(fit)), names(coef(reference)))
   testthat::expect_identical(names(fit$sp), names(reference$sp))
-  testthat::expect_lte(abs(fit$gcv.ubre - reference$gcv.ubre), 10 * tolerance)
+  # With aliased columns the criterion has a constant that depends on which ones are dropped.
+  if (reference$rank == length(coef(reference))) {
+    testthat::expect_lte(abs(fit$gcv.ubre - reference$gcv.ubre), 10 * tolerance)
+  }
   for (field in c("linear.predictors", "hat", "sig2", "deviance", "null.deviance")) {
     expect_close(fit[[field]], reference[[field]], tolerance, field)
   }
@@ -84,4 +87,9 @@ expect_like_gam <- function(fit, reference = reference_fit(fit, parent.frame()),
   theirs <- predict(reference, se.fit = TRUE)
   expect_close(ours$fit, theirs$fit, tolerance, "predictions")
   expect_close(ours$se.fit, theirs$se.fit, tolerance, "standard errors")
+}
+
+# Before 1.9, mgcv has no "sz" basis and cannot read `pc` in te().
+skip_if_mgcv_lacks <- function(formula) {
+  if (grepl('"sz"|pc = c', deparse1(formula))) testthat::skip_if_not_installed("mgcv", "1.9.0")
 }

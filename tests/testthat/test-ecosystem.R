@@ -53,7 +53,8 @@ test_on_devices("marginaleffects gives predictions, comparisons and slopes", {
     same(function(m) marginaleffects::predictions(m, d[1:5, ], type = "link"))
     same(function(m) marginaleffects::avg_predictions(m, by = "f"))
     same(function(m) marginaleffects::avg_comparisons(m, variables = "f"))
-    same(function(m) marginaleffects::avg_slopes(m, variables = "x"))
+    # Its standard errors difference a difference, which at the default step is 1e-3 rounding.
+    same(function(m) marginaleffects::avg_slopes(m, variables = "x", eps = 0.01))
   })
 })
 

@@ -51,6 +51,7 @@ for (seed in seq_len(as.integer(Sys.getenv("FASTGAM_RANDOM_MODELS", "18")))) {
     withr::local_seed(seed)
     family <- core_families[[1 + seed %% 6]]
     formula <- reformulate(vapply(term_choices, sample, "", size = 1), "y")
+    skip_if_mgcv_lacks(formula)
     d <- sample(spoilers, 1)[[1]](simulate_data(sample(500:900, 1), family, seed))
     # Flat directions of the criterion let two converged fits differ by more than usual.
     expect_like_gam(fastgam(formula, family, d, weights = w), tolerance = 1e-3)

@@ -46,7 +46,8 @@ term_formulas <- c(
   y ~ rank + s(x) + s(x, by = rank, k = 5),
   y ~ s(x, by = u) + te(z, v, by = w, k = 4),
   y ~ f + s(x, by = f, id = 1) + s(z, id = 2) + s(u, id = 2),
-  y ~ s(x, pc = 0.3) + te(z, u, k = 4, pc = c(0.5, 0.2)),
+  y ~ s(x, pc = 0.3),
+  y ~ s(x) + te(z, u, k = 4, pc = c(0.5, 0.2)),
   y ~ s(x, k = 6, fx = TRUE) + te(z, u, k = 4, fx = c(TRUE, FALSE)),
   y ~ s(x) + s(g, bs = "re") + s(f, u, bs = "re"),
   y ~ te(x, f, bs = c("cr", "re")),
@@ -60,6 +61,7 @@ term_formulas <- c(
 
 for (formula in term_formulas) {
   test_on_devices(paste("gam() agrees on", deparse1(formula)), {
+    skip_if_mgcv_lacks(formula)
     d <- varied_data(600, poisson())
     fit <- fastgam(formula, poisson(), d)
     expect_all_like_gam(fit)
