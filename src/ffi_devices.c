@@ -67,9 +67,9 @@ fg_cuda_options ffi_cuda_options(SEXP from) {
 /* Compiles one module without loading it, which needs no GPU. */
 SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
   const fg_cuda_options options = ffi_cuda_options(settings);
-  const fg_module_key module = {
-      ffi_string(ffi_field(key, "source")), (int)ffi_family(ffi_field(key, "family")),
-      (int)ffi_mode(ffi_field(key, "mode")), (int)ffi_number(key, "architecture")};
+  const fg_module_key module = {ffi_string(ffi_field(key, "source")),
+                                ffi_string(ffi_field(key, "definitions")),
+                                (int)ffi_number(key, "architecture")};
   const void *image = NULL;
   ffi_call call;
   ffi_begin(&call, R_NilValue);

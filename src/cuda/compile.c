@@ -8,7 +8,7 @@
 
 #include "api.h"
 
-enum { N_FLAGS = 3, FLAG_SIZE = 48, PATH_SIZE = 4096, LARGEST_IMAGE = 64 << 20 };
+enum { FLAG_SIZE = 32, PATH_SIZE = 4096, LARGEST_IMAGE = 64 << 20 };
 
 static const uint64_t HASH_START = 0xcbf29ce484222325ULL;
 static int compilations;
@@ -60,9 +60,9 @@ static fg_status nvrtc_status(fg_context *context, int code, const char *log) {
   return fg_fail(context, FG_DEVICE, "NVRTC failed: %s.\n%s", fg_nvrtc.error_string(code), log);
 }
 
-static fg_status build(void *program, const char *const *flags, fg_context *context,
-                       fg_arena *arena, char **image, size_t *bytes) {
-  const int code = fg_nvrtc.compile(program, N_FLAGS, flags);
+static fg_status build(void *program, const char *flag, fg_context *context, fg_arena *arena,
+                       char **image, size_t *bytes) {
+  const int code = fg_nvrtc.compile(program, 1, &flag);
   FG_TRY(
       nvrtc_status(context, (code ? fg_nvrtc.log_size : fg_nvrtc.cubin_size)(program, bytes), ""));
   *image = fg_take(arena, *bytes + 1, 1);
@@ -73,22 +73,17 @@ static fg_status build(void *program, const char *const *flags, fg_context *cont
 
 fg_status fg_cuda_compile(const fg_cuda_options *options, fg_module_key key, fg_context *context,
                           fg_arena *arena, const void **image) {
-  char text[N_FLAGS][FLAG_SIZE];
-  const char *const flags[N_FLAGS] = {text[0], text[1], text[2]};
-  (void)snprintf(text[0], FLAG_SIZE, "-arch=sm_%d", key.architecture);
-  (void)snprintf(text[1], FLAG_SIZE, "-DFG_FAMILY=%d", key.family);
-  (void)snprintf(text[2], FLAG_SIZE, "-DFG_MODE=%d", key.mode);
+  char flag[FLAG_SIZE];
+  (void)snprintf(flag, sizeof flag, "-arch=sm_%d", key.architecture);
+  const size_t size = strlen(key.definitions) + strlen(key.source) + sizeof "\n#include \"\"\n";
+  char *source = fg_take(arena, size, 1);
+  FG_TRY(fg_arena_status(arena));
+  (void)snprintf(source, size, "%s\n#include \"%s\"\n", key.definitions, key.source);
 
   int version[2] = {0, 0};
   fg_nvrtc.version(&version[0], &version[1]);
-  uint64_t identity = hash_text(hash(HASH_START, version, sizeof version), key.source);
-  for (int i = 0; i < N_FLAGS; i++) identity = hash_text(identity, flags[i]);
-  const char *source = NULL;
-  for (int i = 0; i < options->n_sources; i++) {
-    identity = hash_text(identity, options->texts[i]);
-    if (strcmp(options->names[i], key.source) == 0) source = options->texts[i];
-  }
-  if (!source) return fg_fail(context, FG_INTERNAL, "The kernel source %s is missing.", key.source);
+  uint64_t identity = hash_text(hash_text(hash(HASH_START, version, sizeof version), flag), source);
+  for (int i = 0; i < options->n_sources; i++) identity = hash_text(identity, options->texts[i]);
 
   char path[PATH_SIZE];
   const int length =
@@ -101,10 +96,10 @@ fg_status fg_cuda_compile(const fg_cuda_options *options, fg_module_key key, fg_
   char *built = NULL;
   size_t bytes = 0;
   FG_TRY(nvrtc_status(context,
-                      fg_nvrtc.create(&program, source, key.source, options->n_sources,
+                      fg_nvrtc.create(&program, source, "module.cu", options->n_sources,
                                       options->texts, options->names),
                       ""));
-  const fg_status status = build(program, flags, context, arena, &built, &bytes);
+  const fg_status status = build(program, flag, context, arena, &built, &bytes);
   fg_nvrtc.destroy(&program);
   FG_TRY(status);
   compilations++;

@@ -15,8 +15,8 @@ typedef struct {
 } fg_cuda_options;
 
 typedef struct {
-  const char *source; /* one of the options' names */
-  int family, mode;   /* the values of FG_FAMILY and FG_MODE */
+  const char *source;      /* one of the options' names */
+  const char *definitions; /* source text that goes before it, and so specialises it */
   int architecture;
 } fg_module_key;
 

@@ -1,18 +1,54 @@
 #include "modules.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "gpu.h"
 
+typedef struct module {
+  const char *source, *definitions;
+  void *handle;
+  const struct module *previous;
+} module;
+
+static fg_arena lasting;
+static const module *newest;
+
+static const char *lasting_copy(const char *text) {
+  char *copy = fg_take(&lasting, strlen(text) + 1, 1);
+  return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
+}
+
 static fg_status load(const fg_cuda_options *options, fg_module_key key, fg_context *context,
-                      void **module) {
-  fg_arena arena = {0};
+                      fg_arena *arena) {
   const void *image = NULL;
-  key.architecture = fg_gpu.architecture;
-  fg_status status = fg_cuda_compile(options, key, context, &arena, &image);
-  if (status == FG_OK) {
-    status = fg_driver_status(context, fg_driver.load_module(module, image), "loading a module");
+  FG_TRY(fg_cuda_compile(options, key, context, arena, &image));
+  module *own = fg_take(&lasting, 1, sizeof *own);
+  if (!own) return FG_NO_MEMORY;
+  *own = (module){lasting_copy(key.source), lasting_copy(key.definitions), NULL, newest};
+  if (!own->source || !own->definitions) return FG_NO_MEMORY;
+  FG_DRIVER(load_module(&own->handle, image), "loading a module");
+  newest = own;
+  return FG_OK;
+}
+
+fg_status fg_load_kernel(const fg_cuda_options *options, fg_context *context, const char *source,
+                         const char *definitions, const char *name, void **kernel) {
+  const module *found = newest;
+  while (found &&
+         (strcmp(found->source, source) != 0 || strcmp(found->definitions, definitions) != 0)) {
+    found = found->previous;
   }
-  fg_arena_free(&arena);
-  return status;
+  if (!found) {
+    fg_arena arena = {0};
+    const fg_status status =
+        load(options, (fg_module_key){source, definitions, fg_gpu.architecture}, context, &arena);
+    fg_arena_free(&arena);
+    FG_TRY(status);
+    found = newest;
+  }
+  FG_DRIVER(module_function(kernel, found->handle, name), "loading a kernel");
+  return FG_OK;
 }
 
 fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *context,
@@ -20,27 +56,20 @@ fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *conte
   static fg_tile_kernels loaded;
   *kernels = &loaded;
   if (loaded.row_dots) return FG_OK;
-  void *module = NULL;
-  FG_TRY(load(options, (fg_module_key){.source = "tiles.cu"}, context, &module));
-  FG_DRIVER(module_function(&loaded.build, module, "fg_build"), "loading a kernel");
-  FG_DRIVER(module_function(&loaded.radial, module, "fg_radial"), "loading a kernel");
-  FG_DRIVER(module_function(&loaded.extent, module, "fg_extent"), "loading a kernel");
-  FG_DRIVER(module_function(&loaded.column_sums, module, "fg_column_sums"), "loading a kernel");
-  FG_DRIVER(module_function(&loaded.scale_rows, module, "fg_scale_rows"), "loading a kernel");
-  FG_DRIVER(module_function(&loaded.row_dots, module, "fg_row_dots"), "loading a kernel");
-  return FG_OK;
+  FG_TRY(fg_load_kernel(options, context, "tiles.cu", "", "fg_build", &loaded.build));
+  FG_TRY(fg_load_kernel(options, context, "tiles.cu", "", "fg_radial", &loaded.radial));
+  FG_TRY(fg_load_kernel(options, context, "tiles.cu", "", "fg_extent", &loaded.extent));
+  FG_TRY(fg_load_kernel(options, context, "tiles.cu", "", "fg_column_sums", &loaded.column_sums));
+  FG_TRY(fg_load_kernel(options, context, "tiles.cu", "", "fg_scale_rows", &loaded.scale_rows));
+  return fg_load_kernel(options, context, "tiles.cu", "", "fg_row_dots", &loaded.row_dots);
 }
 
 fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context, fg_family family,
                              fg_mode mode, void **kernel) {
-  static void *loaded[FG_N_FAMILIES][FG_N_MODES];
   /* These modes never look at the family, so one module serves all. */
   if (mode == FG_MOMENTS || mode == FG_PREDICT) family = FG_GAUSSIAN_IDENTITY;
-  if (!loaded[family][mode]) {
-    void *module = NULL;
-    FG_TRY(load(options, (fg_module_key){"rows.cu", (int)family, (int)mode, 0}, context, &module));
-    FG_DRIVER(module_function(&loaded[family][mode], module, "fg_rows_kernel"), "loading a kernel");
-  }
-  *kernel = loaded[family][mode];
-  return FG_OK;
+  char definitions[64];
+  (void)snprintf(definitions, sizeof definitions, "#define FG_FAMILY %d\n#define FG_MODE %d",
+                 family, mode);
+  return fg_load_kernel(options, context, "rows.cu", definitions, "fg_rows_kernel", kernel);
 }

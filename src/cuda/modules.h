@@ -5,6 +5,10 @@
 #include "compile.h"
 #include "types.h"
 
+/* The kernel `name` of a file in inst/kernels, compiled after the text of `definitions`. */
+fg_status fg_load_kernel(const fg_cuda_options *options, fg_context *context, const char *source,
+                         const char *definitions, const char *name, void **kernel);
+
 /* The kernels of inst/kernels/tiles.cu. */
 typedef struct {
   void *build, *radial, *extent, *column_sums, *scale_rows, *row_dots;

@@ -1,20 +1,5 @@
-compile_module <- function(
-  source,
-  family = "poisson log",
-  mode = "newton",
-  options = cuda_options()
-) {
-  key <- list(source = source, family = family, mode = mode, architecture = 90)
-  .Call(ffi_cuda_compile, options, key)
-}
-
-compilations <- function() .Call(ffi_gpu_counters)[["compilations"]]
-
-# The project's own checks require NVRTC, so that no kernel goes uncompiled.
-skip_without_nvrtc <- function() {
-  problem <- tryCatch(compile_module("tiles.cu"), fastgam_error_device = conditionMessage)
-  absent <- !is.null(problem) && grepl("was not found", problem)
-  testthat::skip_if(absent && Sys.getenv("FASTGAM_REQUIRE_NVRTC") == "", "no NVRTC")
+row_definitions <- function(family = 1, mode = 2) {
+  sprintf("#define FG_FAMILY %d\n#define FG_MODE %d", family, mode)
 }
 
 test_that("every kernel compiles", {
@@ -31,9 +16,9 @@ test_that("every kernel compiles", {
   expect_setequal(listed("FG_FAMILIES"), vapply(core_families, kernel_name, ""))
   expect_true(all(c("newton", "fisher", "ladder", "fitted", "detail") %in% listed("FG_MODES")))
   expect_null(compile_module("tiles.cu"))
-  for (family in listed("FG_FAMILIES")) {
-    for (mode in listed("FG_MODES")) {
-      expect_null(compile_module("rows.cu", family, mode))
+  for (family in seq_along(listed("FG_FAMILIES")) - 1) {
+    for (mode in seq_along(listed("FG_MODES")) - 1) {
+      expect_null(compile_module("rows.cu", row_definitions(family, mode)))
     }
   }
 })
@@ -44,7 +29,7 @@ test_that("the disk cache is reused, survives damage and follows the source", {
   withr::local_options(fastgam.cache_dir = folder)
   compiled <- function(...) {
     before <- compilations()
-    compile_module("rows.cu", ...)
+    compile_module("rows.cu", row_definitions(), ...)
     compilations() - before
   }
   expect_identical(c(compiled(), compiled()), c(1L, 0L))
