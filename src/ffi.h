@@ -4,6 +4,7 @@
 #define FG_FFI_H
 
 #define R_NO_REMAP
+#include <R_ext/Rdynload.h>
 #include <Rinternals.h>
 #include <setjmp.h>
 
@@ -27,6 +28,10 @@ void ffi_end(ffi_call *call, fg_status status);
 
 /* Readers. A negative length accepts any; a mismatch is an internal error. */
 void ffi_require(int condition, const char *what);
+void ffi_require_memory(int granted);
+/* Indices that kernels follow without looking are checked with this, once. */
+void ffi_require_range(const int *x, R_xlen_t n, int low, int high);
+int ffi_position(const char *name, const char *const *names, int count);
 SEXP ffi_field(SEXP list, const char *name);
 const double *ffi_doubles(SEXP x, R_xlen_t length);
 const int *ffi_ints(SEXP x, R_xlen_t length);
@@ -43,25 +48,13 @@ SEXP ffi_progress_of(SEXP handle);
 fg_design ffi_design(const fg_engine *engine, SEXP blocks);
 fg_family ffi_family(SEXP name);
 fg_mode ffi_mode(SEXP name);
+fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena);
 fg_radial_function ffi_radial_function(SEXP from);
 /* The strings stay R's. */
 fg_cuda_options ffi_cuda_options(SEXP from);
 
-SEXP ffi_engine_open(SEXP data, SEXP settings);
-SEXP ffi_engine_close(SEXP handle);
-SEXP ffi_pass(SEXP handle, SEXP request);
-SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps);
-SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings);
-SEXP ffi_summarise(SEXP x, SEXP threads);
-SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads);
-SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads);
-SEXP ffi_constant(SEXP value, SEXP length, SEXP threads);
-SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threads);
-SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights);
-SEXP ffi_cpu_info(void);
-SEXP ffi_blas_threads(SEXP threads);
-SEXP ffi_gpu_info(SEXP home);
-SEXP ffi_gpu_counters(void);
-SEXP ffi_cuda_compile(SEXP settings, SEXP key);
+/* Casting through a function of no arguments tells the compiler that the mismatch is meant. */
+#define FFI_ENTRY(name, arguments)                                                                 \
+  { #name, (DL_FUNC)(void (*)(void))(name), arguments }
 
 #endif

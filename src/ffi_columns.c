@@ -3,7 +3,7 @@
 #include "cpu/threads.h"
 #include "ffi.h"
 
-SEXP ffi_summarise(SEXP x, SEXP threads) {
+static SEXP ffi_summarise(SEXP x, SEXP threads) {
   const fg_summary summary = fg_summarise(ffi_doubles(x, -1), XLENGTH(x), Rf_asInteger(threads));
   const char *names[] = {"low", "high", "mean", "missing", ""};
   SEXP result = Rf_mkNamed(REALSXP, names);
@@ -44,7 +44,7 @@ static void free_column(void *data) { fg_arena_free(&((ordered_column *)data)->c
 
 /* The distinct values of x - shift at the ranks that `choose(count)` returns. The sorted copy
    stays out of R's heap, where it would bring on garbage collections. */
-SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
+static SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
   const double *values = ffi_doubles(x, -1);
   const int64_t n = XLENGTH(x);
   const int wanted = Rf_asInteger(threads);
@@ -68,7 +68,7 @@ SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
   return result;
 }
 
-SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads) {
+static SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads) {
   const int dimension = Rf_length(columns);
   ffi_require(dimension > 0 && dimension <= FG_MAX_MARGINS, "There are too many coordinates.");
   const R_xlen_t n = Rf_xlength(VECTOR_ELT(columns, 0));
@@ -91,7 +91,7 @@ SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads) {
 }
 
 /* rep(value, length), with its pages first touched by several threads. */
-SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
+static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
   const R_xlen_t n = (R_xlen_t)Rf_asReal(length);
   const double fill = Rf_asReal(value);
   const int count = fg_threads_for(Rf_asInteger(threads), n >> 18);
@@ -102,3 +102,9 @@ SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
   for (R_xlen_t i = 0; i < n; i++) x[i] = fill;
   return result;
 }
+
+const R_CallMethodDef ffi_columns_entries[] = {FFI_ENTRY(ffi_summarise, 2),
+                                               FFI_ENTRY(ffi_order_statistics, 4),
+                                               FFI_ENTRY(ffi_text_order, 4),
+                                               FFI_ENTRY(ffi_constant, 3),
+                                               {0}};

@@ -4,7 +4,7 @@
 #include "cuda/gpu.h"
 #include "ffi.h"
 
-SEXP ffi_cpu_info(void) {
+static SEXP ffi_cpu_info(void) {
   const char *names[] = {"threads", "simd", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   SET_VECTOR_ELT(result, 0, Rf_ScalarInteger(fg_threads_for(fg_default_threads(), INT32_MAX)));
@@ -17,11 +17,11 @@ SEXP ffi_cpu_info(void) {
   return result;
 }
 
-SEXP ffi_blas_threads(SEXP threads) {
+static SEXP ffi_blas_threads(SEXP threads) {
   return Rf_ScalarInteger(fg_set_blas_threads(Rf_asInteger(threads)));
 }
 
-SEXP ffi_gpu_info(SEXP home) {
+static SEXP ffi_gpu_info(SEXP home) {
   const char *folder = ffi_string(home);
   ffi_call call;
   ffi_begin(&call, R_NilValue);
@@ -40,7 +40,7 @@ SEXP ffi_gpu_info(SEXP home) {
   return result;
 }
 
-SEXP ffi_gpu_counters(void) {
+static SEXP ffi_gpu_counters(void) {
   const char *names[] = {"started", "allocations", "compilations", ""};
   SEXP result = Rf_mkNamed(INTSXP, names);
   INTEGER(result)[0] = fg_gpu.started;
@@ -65,7 +65,7 @@ fg_cuda_options ffi_cuda_options(SEXP from) {
 }
 
 /* Compiles one module without loading it, which needs no GPU. */
-SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
+static SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
   const fg_cuda_options options = ffi_cuda_options(settings);
   const fg_module_key module = {ffi_string(ffi_field(key, "source")),
                                 ffi_string(ffi_field(key, "definitions")),
@@ -79,3 +79,7 @@ SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
   ffi_end(&call, status);
   return R_NilValue;
 }
+
+const R_CallMethodDef ffi_devices_entries[] = {
+    FFI_ENTRY(ffi_cpu_info, 0),     FFI_ENTRY(ffi_blas_threads, 1), FFI_ENTRY(ffi_gpu_info, 1),
+    FFI_ENTRY(ffi_gpu_counters, 0), FFI_ENTRY(ffi_cuda_compile, 2), {0}};

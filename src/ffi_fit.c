@@ -52,7 +52,7 @@ static double *copy_into(SEXP result, int index, SEXP from, int length) {
   return to;
 }
 
-SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
+static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   fg_engine *engine = ffi_engine_of(handle);
   const fg_design design = ffi_design(engine, ffi_field(description, "blocks"));
   const fg_model model = read_model(description, &design);
@@ -82,3 +82,5 @@ SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   UNPROTECT(1);
   return result;
 }
+
+const R_CallMethodDef ffi_fit_entries[] = {FFI_ENTRY(ffi_fit, 3), {0}};

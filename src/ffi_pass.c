@@ -14,7 +14,7 @@ static double *const *new_outputs(SEXP result, const fg_pass *pass, SEXP keep, R
   return outputs;
 }
 
-SEXP ffi_pass(SEXP handle, SEXP request) {
+static SEXP ffi_pass(SEXP handle, SEXP request) {
   fg_engine *engine = ffi_engine_of(handle);
   const fg_design design = ffi_design(engine, ffi_field(request, "blocks"));
   const R_xlen_t q = design.columns;
@@ -46,7 +46,7 @@ SEXP ffi_pass(SEXP handle, SEXP request) {
   return result;
 }
 
-SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps) {
+static SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps) {
   fg_engine *engine = ffi_engine_of(handle);
   const fg_design design = ffi_design(engine, blocks);
   ffi_require(design.n_blocks == 1 && Rf_length(maps) == design.blocks->n_margins,
@@ -65,3 +65,5 @@ SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps) {
           engine->backend->extent(engine, &call.context, design.blocks, matrices, sizes, &norm));
   return Rf_ScalarReal(norm);
 }
+
+const R_CallMethodDef ffi_pass_entries[] = {FFI_ENTRY(ffi_pass, 2), FFI_ENTRY(ffi_extent, 3), {0}};

@@ -5,7 +5,7 @@
 
 /* The kernel matrix E as U diag(values) U', to rank k. With as many knots as k there is nothing
    to truncate, and `vectors` is E itself. */
-SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threads) {
+static SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threads) {
   const int n = Rf_nrows(knots);
   const fg_knot_kernel kernel = {.basis = {.knots = ffi_doubles(knots, -1),
                                            .n_knots = n,
@@ -35,7 +35,7 @@ SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threads) {
 }
 
 /* A spline margin's `coef` for the functions whose kernel weights are the columns of `weights`. */
-SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights) {
+static SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights) {
   const fg_radial_function f = ffi_radial_function(radial);
   const int n = Rf_length(knots);
   const int width = Rf_ncols(weights);
@@ -50,3 +50,6 @@ SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights) {
   }
   return result;
 }
+
+const R_CallMethodDef ffi_radial_entries[] = {
+    FFI_ENTRY(ffi_kernel_eigen, 4), FFI_ENTRY(ffi_kernel_pieces, 4), {0}};

@@ -95,3 +95,23 @@ double *ffi_new_doubles(SEXP list, int index, R_xlen_t rows, int columns) {
   fg_advise_huge_pages(REAL(x), sizeof(double) * XLENGTH(x));
   return REAL(x);
 }
+
+void ffi_require_memory(int granted) {
+  if (granted) return;
+  ffi_call call;
+  ffi_begin(&call, R_NilValue);
+  ffi_end(&call, FG_NO_MEMORY);
+}
+
+void ffi_require_range(const int *x, R_xlen_t n, int low, int high) {
+  int inside = 1;
+  for (R_xlen_t i = 0; i < n; i++) inside &= (x[i] >= low) & (x[i] <= high);
+  ffi_require(inside, "An index is out of range.");
+}
+
+int ffi_position(const char *name, const char *const *names, int count) {
+  int i = 0;
+  while (i < count && strcmp(name, names[i]) != 0) i++;
+  ffi_require(i < count, name);
+  return i;
+}

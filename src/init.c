@@ -1,34 +1,26 @@
-#include <R_ext/Rdynload.h>
 #include <R_ext/Visibility.h>
 
 #include "cpu/threads.h"
 #include "ffi.h"
 
-/* Casting through a function of no arguments tells the compiler that the mismatch is meant. */
-#define ENTRY(name, arguments)                                                                     \
-  { #name, (DL_FUNC)(void (*)(void))(name), arguments }
+/* Each ffi_*.c file ends with a table of its own entry points. */
+#define TABLES(X)                                                                                  \
+  X(columns) X(devices) X(engine) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator)
 
-static const R_CallMethodDef entries[] = {ENTRY(ffi_engine_open, 2),
-                                          ENTRY(ffi_engine_close, 1),
-                                          ENTRY(ffi_pass, 2),
-                                          ENTRY(ffi_extent, 3),
-                                          ENTRY(ffi_fit, 3),
-                                          ENTRY(ffi_summarise, 2),
-                                          ENTRY(ffi_order_statistics, 4),
-                                          ENTRY(ffi_text_order, 4),
-                                          ENTRY(ffi_constant, 3),
-                                          ENTRY(ffi_kernel_eigen, 4),
-                                          ENTRY(ffi_kernel_pieces, 4),
-                                          ENTRY(ffi_cpu_info, 0),
-                                          ENTRY(ffi_blas_threads, 1),
-                                          ENTRY(ffi_gpu_info, 1),
-                                          ENTRY(ffi_gpu_counters, 0),
-                                          ENTRY(ffi_cuda_compile, 2),
-                                          {NULL, NULL, 0}};
+#define DECLARE(topic) extern const R_CallMethodDef ffi_##topic##_entries[];
+#define MENTION(topic) ffi_##topic##_entries,
+TABLES(DECLARE)
 
 attribute_visible void R_init_fastgam(DllInfo *dll);
 
 void R_init_fastgam(DllInfo *dll) {
+  enum { MOST_ENTRIES = 128 };
+  static R_CallMethodDef entries[MOST_ENTRIES + 1];
+  const R_CallMethodDef *const tables[] = {TABLES(MENTION) NULL};
+  int count = 0;
+  for (int t = 0; tables[t]; t++) {
+    for (int i = 0; tables[t][i].name && count < MOST_ENTRIES; i++) entries[count++] = tables[t][i];
+  }
   fg_threads_init();
   R_registerRoutines(dll, NULL, entries, NULL, NULL);
   R_useDynamicSymbols(dll, FALSE);

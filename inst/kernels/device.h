@@ -2,7 +2,7 @@
 #ifndef FG_DEVICE_H
 #define FG_DEVICE_H
 
-#include "types.h"
+#include "pass.h"
 
 enum { FG_BLOCK_THREADS = 256, FG_RADIAL_COLUMNS = 32 };
 

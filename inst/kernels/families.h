@@ -4,7 +4,7 @@
 #define FG_FAMILIES_H
 
 #include "binomial.h"
-#include "types.h"
+#include "pass.h"
 
 typedef struct {
   fg_real mu;

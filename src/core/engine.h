@@ -2,8 +2,8 @@
 #ifndef FG_ENGINE_H
 #define FG_ENGINE_H
 
+#include "pass.h"
 #include "status.h"
-#include "types.h"
 
 /* The rows, in host memory that outlives the engine. */
 typedef struct {

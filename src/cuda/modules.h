@@ -3,7 +3,7 @@
 #define FG_CUDA_MODULES_H
 
 #include "compile.h"
-#include "types.h"
+#include "pass.h"
 
 /* The kernel `name` of a file in inst/kernels, compiled after the text of `definitions`. */
 fg_status fg_load_kernel(const fg_cuda_options *options, fg_context *context, const char *source,

@@ -12,7 +12,7 @@ test_that("every kernel compiles", {
     )
     gsub("\"", "", regmatches(definition, gregexpr("\"[^\"]+\"", definition))[[1]])
   }
-  types <- kernel_sources()[["types.h"]]
+  types <- kernel_sources()[["pass.h"]]
   expect_setequal(listed("FG_FAMILIES"), vapply(core_families, kernel_name, ""))
   expect_true(all(c("newton", "fisher", "ladder", "fitted", "detail") %in% listed("FG_MODES")))
   expect_null(compile_module("tiles.cu"))

@@ -1,0 +1,67 @@
+/* Reads R's description of a margin. */
+#include <string.h>
+
+#include "ffi.h"
+
+static void read_inputs(SEXP from, R_xlen_t n, fg_arena *arena, fg_margin *margin) {
+  SEXP x = ffi_field(from, "x");
+  margin->n_inputs = Rf_length(x);
+  const double **columns = fg_take(arena, margin->n_inputs, sizeof *columns);
+  ffi_require_memory(columns != NULL);
+  for (int j = 0; columns && j < margin->n_inputs; j++)
+    columns[j] = ffi_doubles(VECTOR_ELT(x, j), n);
+  margin->x = columns;
+  margin->shift = ffi_doubles(ffi_field(from, "shift"), margin->n_inputs);
+}
+
+static void read_table(SEXP from, fg_margin *margin) {
+  SEXP knots = ffi_field(from, "knots");
+  margin->knots = ffi_doubles(knots, -1);
+  margin->n_knots = Rf_nrows(knots);
+  ffi_require(margin->n_knots > 0 && Rf_ncols(knots) == margin->n_inputs &&
+                  margin->n_inputs <= FG_MAX_MARGINS,
+              "The knots do not match the inputs.");
+  if (margin->kind == FG_SPLINE) {
+    ffi_require(margin->n_knots < FG_MAX_CELLS, "There are too many knots.");
+    margin->degree = (int)ffi_number(from, "degree");
+    margin->cyclic = (int)ffi_number(from, "cyclic");
+    margin->first = ffi_ints(ffi_field(from, "first"), margin->n_knots + 1);
+    ffi_require_range(margin->first, margin->n_knots + 1, 0, margin->columns - margin->width);
+  } else {
+    SEXP powers = ffi_field(from, "powers");
+    margin->radial = ffi_radial_function(ffi_field(from, "radial"));
+    margin->n_monomials = Rf_nrows(powers);
+    margin->powers = ffi_ints(powers, (R_xlen_t)margin->n_monomials * margin->n_inputs);
+  }
+  margin->coef = ffi_doubles(ffi_field(from, "coef"), fg_coef_rows(margin) * margin->width);
+}
+
+fg_radial_function ffi_radial_function(SEXP from) {
+  static const char *const shapes[] = {"polyharmonic", "damped", "truncated", "exponential"};
+  fg_radial_function f = {.shape = ffi_position(ffi_string(ffi_field(from, "shape")), shapes, 4),
+                          .degree = (int)ffi_number(from, "degree"),
+                          .rate = ffi_number(from, "rate"),
+                          .power = ffi_number(from, "power")};
+  memcpy(f.cubic, ffi_doubles(ffi_field(from, "cubic"), 4), sizeof f.cubic);
+  return f;
+}
+
+fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena) {
+  static const char *const kinds[] = {"stored", "factor", "spline", "radial"};
+  fg_margin margin = {.kind = ffi_position(ffi_string(ffi_field(from, "kind")), kinds, 4),
+                      .columns = (int)ffi_number(from, "columns"),
+                      .width = (int)ffi_number(from, "width")};
+  ffi_require(margin.width > 0 && margin.width <= margin.columns, "A margin has no columns.");
+  if (margin.kind == FG_FACTOR) {
+    margin.level = ffi_ints(ffi_field(from, "level"), n);
+    ffi_require_range(margin.level, n, 1, margin.columns);
+    return margin;
+  }
+  read_inputs(from, n, arena, &margin);
+  if (margin.kind == FG_STORED) {
+    margin.scale = ffi_doubles(ffi_field(from, "scale"), margin.n_inputs);
+  } else {
+    read_table(from, &margin);
+  }
+  return margin;
+}

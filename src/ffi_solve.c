@@ -1,0 +1,4 @@
+/* Penalised least squares by QR. */
+#include "ffi.h"
+
+const R_CallMethodDef ffi_solve_entries[] = {{0}};
