@@ -1,0 +1,227 @@
+/* The stand-ins for cuBLAS and cuSOLVER, on the host's BLAS and LAPACK. */
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+#include "cuda_api.h"
+#include "simulator.h"
+
+using namespace simulator;
+
+/* Fortran takes everything by reference, and then the length of each string. */
+using In = const int &;
+using Letter = const char &;
+extern "C" {
+void dgemm_(Letter, Letter, In, In, In, const double *, const double *, In, const double *, In,
+            const double *, double *, In, size_t = 1, size_t = 1);
+void dgemv_(Letter, In, In, const double *, const double *, In, const double *, In, const double *,
+            double *, In, size_t = 1);
+void dtrsm_(Letter, Letter, Letter, Letter, In, In, const double *, const double *, In, double *,
+            In, size_t = 1, size_t = 1, size_t = 1, size_t = 1);
+void dgeqrf_(In, In, double *, In, double *, double *, In, int *);
+void dormqr_(Letter, Letter, In, In, In, const double *, In, const double *, double *, In, double *,
+             In, int *, size_t = 1, size_t = 1);
+void dpotrf_(Letter, In, double *, In, int *, size_t = 1);
+void dpotrs_(Letter, In, In, const double *, In, double *, In, int *, size_t = 1);
+}
+
+struct cublasContext {};
+struct cusolverDnContext {};
+
+namespace {
+
+cublasContext blas;
+cusolverDnContext solver;
+
+template <class Body> cublasStatus_t blas_call(const char *name, cublasHandle_t handle, Body body) {
+  return guarded(name, CUBLAS_STATUS_INVALID_VALUE, [&] {
+    require(handle == &blas, "the handle is not cuBLAS's");
+    const DeviceAccess access;
+    body();
+  });
+}
+
+template <class Body>
+cusolverStatus_t solver_call(const char *name, cusolverDnHandle_t handle, Body body) {
+  return guarded(name, CUSOLVER_STATUS_INVALID_VALUE, [&] {
+    require(handle == &solver, "the handle is not cuSOLVER's");
+    const DeviceAccess access;
+    body();
+  });
+}
+
+char letter(const char *choices, unsigned value) {
+  require(value < strlen(choices), "an option is out of range");
+  return choices[value];
+}
+
+char letter(cublasOperation_t operation) { return letter("NTT", operation); }
+char letter(cublasFillMode_t triangle) { return letter("LU", triangle); }
+char letter(cublasSideMode_t side) { return letter("LR", side); }
+char letter(cublasDiagType_t diagonal) { return letter("NU", diagonal); }
+
+void check_shape(const std::string &name, int rows, int columns, int ld) {
+  require(rows >= 0 && columns >= 0, name + " has a negative size");
+  require(ld >= std::max(1, rows), name + " has too small a leading dimension");
+}
+
+void check_matrix(const char *name, const double *start, int rows, int columns, int ld,
+                  cublasOperation_t operation = CUBLAS_OP_N) {
+  if (operation != CUBLAS_OP_N) std::swap(rows, columns);
+  check_shape(name, rows, columns, ld);
+  if (rows == 0 || columns == 0) return;
+  require(reinterpret_cast<uintptr_t>(start) % sizeof(double) == 0, "a matrix is misaligned");
+  require_device(start, sizeof(double) * (static_cast<size_t>(ld) * (columns - 1) + rows), name);
+}
+
+void check_vector(const char *name, const double *start, int length, int step = 1) {
+  check_matrix(name, start, 1, length, abs(step));
+}
+
+/* Enough for LAPACK's blocked routines. It grows with both sizes, as cuSOLVER's may. */
+int workspace(int m, int n) { return 64 * n + m + 4160; }
+
+/* The workspace is spoiled, since nothing may be assumed of it after a call. */
+void check_workspace(double *work, int given, int needed, const int *info) {
+  require(given >= needed, "the workspace is smaller than _bufferSize asks for");
+  check_vector("the workspace", work, given);
+  require_device(info, sizeof *info, "devInfo");
+  memset(work, -1, sizeof(double) * given);
+}
+
+} // namespace
+
+extern "C" {
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
+  return blas_call(__func__, &blas, [&] { *handle = &blas; });
+}
+
+const char *cublasGetStatusString(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_SUCCESS ? "success" : "the simulator refused the call";
+}
+
+cublasStatus_t cublasDgemm_v2(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b,
+                              int m, int n, int k, const double *alpha, const double *a, int lda,
+                              const double *b, int ldb, const double *beta, double *c, int ldc) {
+  return blas_call(__func__, handle, [&] {
+    require_host(alpha, "alpha");
+    require_host(beta, "beta");
+    check_matrix("A", a, m, k, lda, op_a);
+    check_matrix("B", b, k, n, ldb, op_b);
+    check_matrix("C", c, m, n, ldc);
+    require(m == 0 || n == 0 || k == 0 || (c != a && c != b), "C is also an input");
+    dgemm_(letter(op_a), letter(op_b), m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+  });
+}
+
+cublasStatus_t cublasDgemv_v2(cublasHandle_t handle, cublasOperation_t op, int m, int n,
+                              const double *alpha, const double *a, int lda, const double *x,
+                              int step_x, const double *beta, double *y, int step_y) {
+  return blas_call(__func__, handle, [&] {
+    require_host(alpha, "alpha");
+    require_host(beta, "beta");
+    check_matrix("A", a, m, n, lda);
+    check_vector("x", x, op == CUBLAS_OP_N ? n : m, step_x);
+    check_vector("y", y, op == CUBLAS_OP_N ? m : n, step_y);
+    require(m == 0 || n == 0 || x != y, "y is also an input");
+    dgemv_(letter(op), m, n, alpha, a, lda, x, step_x, beta, y, step_y);
+  });
+}
+
+cublasStatus_t cublasDtrsm_v2(cublasHandle_t handle, cublasSideMode_t side,
+                              cublasFillMode_t triangle, cublasOperation_t op,
+                              cublasDiagType_t diagonal, int m, int n, const double *alpha,
+                              const double *a, int lda, double *b, int ldb) {
+  return blas_call(__func__, handle, [&] {
+    const int order = side == CUBLAS_SIDE_LEFT ? m : n;
+    require_host(alpha, "alpha");
+    check_matrix("A", a, order, order, lda);
+    check_matrix("B", b, m, n, ldb);
+    dtrsm_(letter(side), letter(triangle), letter(op), letter(diagonal), m, n, alpha, a, lda, b,
+           ldb);
+  });
+}
+
+cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t *handle) {
+  return solver_call(__func__, &solver, [&] { *handle = &solver; });
+}
+
+cusolverStatus_t cusolverDnDestroy(cusolverDnHandle_t handle) {
+  return solver_call(__func__, handle, [] {});
+}
+
+cusolverStatus_t cusolverDnDgeqrf_bufferSize(cusolverDnHandle_t handle, int m, int n, double *,
+                                             int lda, int *size) {
+  return solver_call(__func__, handle, [&] {
+    check_shape("A", m, n, lda);
+    *size = workspace(m, n);
+  });
+}
+
+cusolverStatus_t cusolverDnDgeqrf(cusolverDnHandle_t handle, int m, int n, double *a, int lda,
+                                  double *tau, double *work, int size, int *info) {
+  return solver_call(__func__, handle, [&] {
+    check_matrix("A", a, m, n, lda);
+    check_vector("tau", tau, std::min(m, n));
+    check_workspace(work, size, workspace(m, n), info);
+    dgeqrf_(m, n, a, lda, tau, work, size, info);
+  });
+}
+
+cusolverStatus_t cusolverDnDormqr_bufferSize(cusolverDnHandle_t handle, cublasSideMode_t side,
+                                             cublasOperation_t, int m, int n, int k, const double *,
+                                             int lda, const double *, const double *, int ldc,
+                                             int *size) {
+  return solver_call(__func__, handle, [&] {
+    check_shape("A", side == CUBLAS_SIDE_LEFT ? m : n, k, lda);
+    check_shape("C", m, n, ldc);
+    *size = workspace(m, n);
+  });
+}
+
+cusolverStatus_t cusolverDnDormqr(cusolverDnHandle_t handle, cublasSideMode_t side,
+                                  cublasOperation_t op, int m, int n, int k, const double *a,
+                                  int lda, const double *tau, double *c, int ldc, double *work,
+                                  int size, int *info) {
+  return solver_call(__func__, handle, [&] {
+    const int order = side == CUBLAS_SIDE_LEFT ? m : n;
+    require(k <= order, "there are more reflections than Q has rows");
+    check_matrix("A", a, order, k, lda);
+    check_vector("tau", tau, k);
+    check_matrix("C", c, m, n, ldc);
+    check_workspace(work, size, workspace(m, n), info);
+    dormqr_(letter(side), letter(op), m, n, k, a, lda, tau, c, ldc, work, size, info);
+  });
+}
+
+cusolverStatus_t cusolverDnDpotrf_bufferSize(cusolverDnHandle_t handle, cublasFillMode_t, int n,
+                                             double *, int lda, int *size) {
+  return solver_call(__func__, handle, [&] {
+    check_shape("A", n, n, lda);
+    *size = workspace(n, n);
+  });
+}
+
+cusolverStatus_t cusolverDnDpotrf(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n,
+                                  double *a, int lda, double *work, int size, int *info) {
+  return solver_call(__func__, handle, [&] {
+    check_matrix("A", a, n, n, lda);
+    check_workspace(work, size, workspace(n, n), info);
+    dpotrf_(letter(triangle), n, a, lda, info);
+  });
+}
+
+cusolverStatus_t cusolverDnDpotrs(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n,
+                                  int n_rhs, const double *a, int lda, double *b, int ldb,
+                                  int *info) {
+  return solver_call(__func__, handle, [&] {
+    check_matrix("A", a, n, n, lda);
+    check_matrix("B", b, n, n_rhs, ldb);
+    require_device(info, sizeof *info, "devInfo");
+    dpotrs_(letter(triangle), n, n_rhs, a, lda, b, ldb, info);
+  });
+}
+
+} // extern "C"
