@@ -1,0 +1,146 @@
+# Penalised least squares for a sparse X and S, as least squares on sqrt(W) X stacked on a root of
+# S. See docs/sparse-qr.md.
+
+# Minimises sum(weights * (y - X b)^2) + b'Sb for each column of `y`. `weights` may be NULL. The
+# coefficients are a matrix if `y` is, and `rss` leaves out the penalty.
+penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
+  # nolint: object_name_linter.
+  x <- as_general_sparse(X, "X")
+  if (ncol(x) == 0) {
+    abort("argument", "`X` has no columns.")
+  }
+  y <- as_right_hand_sides(y, "y", nrow(x))
+  if (!all(is.finite(y))) {
+    abort("data", "`y` has missing or infinite values.")
+  }
+  if (!is.null(weights)) {
+    valid <- is.numeric(weights) && length(weights) %in% c(1, nrow(x))
+    if (!valid || !all(is.finite(weights) & weights >= 0)) {
+      abort("argument", "`weights` must be %d finite numbers, none negative.", nrow(x))
+    }
+    roots <- rep_len(sqrt(as.vector(weights)), nrow(x))
+    x@x <- x@x * roots[x@i + 1L]
+    y <- y * roots
+  }
+  factors <- factorise_penalized(x, as_sparse_penalty(S, ncol(x)))
+  coefficients <- solve_augmented(factors, y, colnames(x), device, threads)
+  list(
+    coefficients = coefficients,
+    rss = colSums((y - as.matrix(x %*% coefficients))^2),
+    log_det = 2 * sum(log(abs(Matrix::diag(factors$r))) + log(factors$norms))
+  )
+}
+
+# The `penalised` columns of S, their `scale`, and the `unit` matrix that has a diagonal of ones.
+as_sparse_penalty <- function(s, p) {
+  s <- as_general_sparse(s, "S")
+  if (any(dim(s) != p)) {
+    abort("argument", "`S` is %d by %d, but `X` has %d columns.", nrow(s), ncol(s), p)
+  }
+  s@Dimnames <- list(NULL, NULL)
+  diagonal <- Matrix::diag(s)
+  penalised <- which(diagonal > 0)
+  if (max(abs(s - Matrix::t(s))) > 1e-10 * max(abs(s))) {
+    abort("argument", "`S` must be symmetric.")
+  }
+  # Rounding may leave specks in the rows of unpenalised coefficients.
+  if (any(Matrix::colSums(abs(s))[diagonal <= 0] > 1e-12 * max(diagonal, 0))) {
+    refuse_indefinite_penalty()
+  }
+  scale <- sqrt(pmax(diagonal, 0))
+  shrink <- Matrix::Diagonal(x = 1 / scale[penalised])
+  unit <- shrink %*% s[penalised, penalised, drop = FALSE] %*% shrink
+  list(penalised = penalised, scale = scale, unit = (unit + Matrix::t(unit)) / 2)
+}
+
+refuse_indefinite_penalty <- function() abort("argument", "`S` must be positive semidefinite.")
+
+# The upper Cholesky factor `r` of (unit + shift I)[order, order], or NULL if there is none.
+shifted_cholesky <- function(unit, shift) {
+  unit <- Matrix::forceSymmetric(unit)
+  factor <- tryCatch(
+    suppressWarnings(Matrix::Cholesky(unit, LDL = FALSE, super = FALSE, Imult = shift)),
+    error = function(e) if (grepl("memory|too large", conditionMessage(e))) stop(e)
+  )
+  if (!is.null(factor)) {
+    r <- Matrix::triu(Matrix::t(methods::as(factor, "sparseMatrix")))
+    list(r = r, order = factor@perm + 1L, shift = shift)
+  }
+}
+
+# A root of a singular penalty, after adding the least multiple of its diagonal that lets
+# Cholesky's method finish. That is usually no more than the rounding error of its entries.
+shifted_root <- function(unit) {
+  for (shift in .Machine$double.eps * 4^(1:10)) {
+    root <- shifted_cholesky(unit, shift)
+    if (!is.null(root)) {
+      return(root)
+    }
+  }
+  refuse_indefinite_penalty()
+}
+
+# A root with one row less for each dimension of the null space, which no multiple of S can then
+# penalise. The pivots that belong to the null space are those that grow with the shift.
+deflated_root <- function(unit, shifted) {
+  pivots <- function(shift) Matrix::diag(shifted_cholesky(unit, shift)$r)^2
+  null <- pivots(32 * shifted$shift) > 6 * pivots(2 * shifted$shift)
+  kept <- shifted$order[!null]
+  root <- shifted_cholesky(unit[kept, kept, drop = FALSE], 0)
+  if (is.null(root)) {
+    return(list(condition = Inf))
+  }
+  kept <- kept[root$order]
+  dropped <- shifted$order[null]
+  rest <- if (any(null)) Matrix::solve(Matrix::t(root$r), unit[kept, dropped, drop = FALSE])
+  list(r = cbind(root$r, rest), order = c(kept, dropped), condition = inverse_norm(root$r)$norm^2)
+}
+
+factorise_stacked <- function(x, penalty, root) {
+  x@Dimnames <- list(NULL, NULL)
+  if (!is.null(root)) {
+    columns <- penalty$penalised[root$order]
+    place <- Matrix::sparseMatrix(
+      seq_along(columns),
+      columns,
+      x = penalty$scale[columns],
+      dims = c(length(columns), ncol(x))
+    )
+    x <- rbind(x, root$r %*% place)
+  }
+  missing <- max(ncol(x) - nrow(x), 0)
+  factorise_sparse(rbind(x, Matrix::sparseMatrix(NULL, NULL, x = 0, dims = c(missing, ncol(x)))))
+}
+
+# The shift costs accuracy when the penalty swamps the data, and deflation when the penalty is
+# itself ill conditioned. Each loss can be estimated, and the smaller is taken.
+factorise_penalized <- function(x, penalty) {
+  root <- if (length(penalty$penalised) > 0) shifted_root(penalty$unit)
+  factors <- factorise_stacked(x, penalty, root)
+  tolerance <- rank_tolerance(factors)
+  loss <- 0
+  if (!is.null(root) && all(factors$norms > 0)) {
+    share <- penalty$scale[factors$order] / factors$norms
+    loss <- root$shift * inverse_norm(factors$r, share)$norm^2
+  }
+  if (loss > 1e-10) {
+    root <- deflated_root(penalty$unit, root)
+    if (root$condition * .Machine$double.eps < loss) {
+      factors <- factorise_stacked(x, penalty, root)
+      loss <- root$condition * .Machine$double.eps
+      tolerance <- max(tolerance, 100 * sqrt(root$condition) * .Machine$double.eps)
+    }
+  }
+  weakest <- weakest_column(factors)
+  if (weakest$distance <= tolerance || loss > 1e-3) {
+    abort(
+      "rank",
+      paste0(
+        "X'WX + S is singular to working precision: coefficient %s is not determined.\n",
+        "Drop or penalise its column or, if `S` dwarfs the data, make `S` smaller."
+      ),
+      describe_column(colnames(x), weakest$column)
+    )
+  }
+  factors
+}
