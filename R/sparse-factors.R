@@ -22,11 +22,43 @@ scale_sparse_columns <- function(x, by) {
   x
 }
 
+compressed_columns <- function(x) list(m = nrow(x), p = x@p, i = x@i, x = x@x)
+
+# Roughly the nonzeros of the factors. Matrix does not disclose its column ordering beforehand, but
+# orders A'A, less any dense rows, in much the same way for a Cholesky factor, which costs far less.
+estimate_fill <- function(a) {
+  a@x[] <- 1
+  a <- a[, diff(a@p) > 0, drop = FALSE]
+  if (ncol(a) == 0) {
+    return(0)
+  }
+  lengths <- tabulate(a@i + 1L, nrow(a))
+  gram <- Matrix::crossprod(a[lengths <= 10 * sqrt(ncol(a)), , drop = FALSE])
+  order <- Matrix::Cholesky(gram, super = NA, Imult = 1)@perm + 1L
+  .Call(ffi_sparse_fill, compressed_columns(a[, order, drop = FALSE])) + max(lengths)^2 / 2
+}
+
+# Stated in ?sparse_qr.
+check_fill <- function(a, most = 1e9) {
+  fill <- if (prod(dim(a)) > most) estimate_fill(a) else 0
+  if (fill > most) {
+    abort(
+      "limit",
+      "The sparse QR factors would have about %.2g nonzeros (%.0f GB), and the limit is %.0g.\n%s",
+      fill,
+      12e-9 * fill,
+      most,
+      "Use fewer rows or columns, or solve the normal equations with `Matrix::Cholesky()`."
+    )
+  }
+}
+
 factorise_sparse <- function(a) {
   # Matrix squares the entries, so bring them near 1. Powers of two add no rounding error.
   sizes <- Matrix::colSums(abs(a))
   scale <- 2^-pmin(pmax(round(log2(sizes)), -1000), 1000)
   a <- Matrix::drop0(scale_sparse_columns(a, scale))
+  explaining("memory", "Matrix could not order the matrix", check_fill(a))
   # Matrix warns of structural deficiency, which the caller reports with every other kind.
   qr <- explaining(
     "memory",

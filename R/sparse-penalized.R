@@ -3,8 +3,10 @@
 
 # Minimises sum(weights * (y - X b)^2) + b'Sb for each column of `y`. `weights` may be NULL. The
 # coefficients are a matrix if `y` is, and `rss` leaves out the penalty.
+# nolint start: object_name_linter.
 penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
-  # nolint: object_name_linter.
+  # nolint end
+  settings <- sparse_settings(device, threads)
   x <- as_general_sparse(X, "X")
   if (ncol(x) == 0) {
     abort("argument", "`X` has no columns.")
@@ -23,7 +25,9 @@ penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
     y <- y * roots
   }
   factors <- factorise_penalized(x, as_sparse_penalty(S, ncol(x)))
-  coefficients <- solve_augmented(factors, y, colnames(x), device, threads)
+  handle <- analyse_sparse(factors, "double")
+  on.exit(.Call(ffi_sparse_release, handle))
+  coefficients <- solve_analysed(handle, y, "y", colnames(x), settings)
   list(
     coefficients = coefficients,
     rss = colSums((y - as.matrix(x %*% coefficients))^2),

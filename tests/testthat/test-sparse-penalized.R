@@ -7,10 +7,14 @@ expect_as_dense <- function(x, y, root, weights = rep(1, nrow(x)), tolerance = 1
   fit <- solve_sparse(x, y, Matrix::crossprod(root), weights)
   stacked <- qr(rbind(as.matrix(root), sqrt(weights) * as.matrix(x)), LAPACK = TRUE)
   b <- qr.coef(stacked, rbind(matrix(0, nrow(root), NCOL(y)), sqrt(weights) * as.matrix(y)))
-  expect_lt(column_error(fit$coefficients, b), tolerance)
-  expect_equal(fit$rss, colSums(weights * (y - as.matrix(x %*% b))^2), tolerance = tolerance)
-  expect_equal(fit$log_det, 2 * sum(log(abs(diag(qr.R(stacked))))), tolerance = tolerance)
-  expect_identical(is.matrix(fit$coefficients), is.matrix(y))
+  testthat::expect_lt(column_error(fit$coefficients, b), tolerance)
+  testthat::expect_equal(
+    fit$rss,
+    colSums(weights * (y - as.matrix(x %*% b))^2),
+    tolerance = tolerance
+  )
+  testthat::expect_equal(fit$log_det, 2 * sum(log(abs(diag(qr.R(stacked))))), tolerance = tolerance)
+  testthat::expect_identical(is.matrix(fit$coefficients), is.matrix(y))
 }
 
 test_on_devices("sparse penalised least squares matches dense QR", {
