@@ -33,6 +33,19 @@ native_bases <- function() {
       margin = gaussian_process_margin,
       multivariate = TRUE
     ),
+    sos = list(
+      construct = construct_sos,
+      class = "sos.smooth",
+      margin = sos_margin,
+      finish = scale_sos,
+      multivariate = TRUE
+    ),
+    sphere = list(
+      construct = construct_sphere,
+      class = "sphere.smooth",
+      margin = sphere_margin,
+      multivariate = TRUE
+    ),
     cr = list(construct = construct_cubic, class = "cr.smooth", margin = cubic_margin),
     cc = list(construct = construct_cyclic, class = "cyclic.smooth", margin = cubic_margin),
     ps = list(construct = construct_p_spline, class = "pspline.smooth", margin = p_spline_margin),

@@ -153,7 +153,9 @@ finish_smooth <- function(term, rows, engine, select, by_rows = rows) {
   smooth$Cp <- NULL
   smooth$X <- matrix(0, 2, ncol(map))
   is_product <- ncol(map) == prod(vapply(maps, ncol, 0))
-  smooth$X[1] <- if (is_product) {
+  smooth$X[1] <- if (!is.null(smooth[["no.rescale"]])) {
+    1 # Nothing reads the norm.
+  } else if (is_product) {
     infinity_norm(engine, block, maps)
   } else {
     mapped_norm(engine, block, map)

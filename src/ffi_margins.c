@@ -1,6 +1,8 @@
 /* Reads R's description of a margin. */
 #include <string.h>
 
+#include "basis/radial.h"
+#include "cpu/layout.h"
 #include "ffi.h"
 
 static void read_inputs(SEXP from, R_xlen_t n, fg_arena *arena, fg_margin *margin) {
@@ -14,7 +16,18 @@ static void read_inputs(SEXP from, R_xlen_t n, fg_arena *arena, fg_margin *margi
   margin->shift = ffi_doubles(ffi_field(from, "shift"), margin->n_inputs);
 }
 
-static void read_table(SEXP from, fg_margin *margin) {
+/* Vector kernels read a little past the last knot. */
+static void pad_zonal_knots(fg_arena *arena, fg_margin *margin) {
+  const size_t count = 3 * (size_t)margin->n_knots;
+  ffi_require(margin->n_inputs == 3 && margin->width == margin->n_knots + 1 &&
+                  margin->radial.shape >= FG_SOBOLEV,
+              "A zonal margin is malformed.");
+  double *knots = fg_doubles(arena, count + FG_WIDEST);
+  ffi_require_memory(knots != NULL);
+  if (knots) margin->knots = memcpy(knots, margin->knots, sizeof(double) * count);
+}
+
+static void read_table(SEXP from, fg_arena *arena, fg_margin *margin) {
   SEXP knots = ffi_field(from, "knots");
   margin->knots = ffi_doubles(knots, -1);
   margin->n_knots = Rf_nrows(knots);
@@ -28,8 +41,16 @@ static void read_table(SEXP from, fg_margin *margin) {
     margin->first = ffi_ints(ffi_field(from, "first"), margin->n_knots + 1);
     ffi_require_range(margin->first, margin->n_knots + 1, 0, margin->columns - margin->width);
   } else {
-    SEXP powers = ffi_field(from, "powers");
     margin->radial = ffi_radial_function(ffi_field(from, "radial"));
+    ffi_require(margin->radial.shape < FG_SOBOLEV || margin->n_inputs == 3,
+                "A kernel on the sphere needs unit vectors.");
+    margin->radial.table = fg_aligned_table(&margin->radial, arena);
+    ffi_require_memory(!arena->failed);
+    if (margin->kind == FG_ZONAL) {
+      pad_zonal_knots(arena, margin);
+      return;
+    }
+    SEXP powers = ffi_field(from, "powers");
     margin->n_monomials = Rf_nrows(powers);
     margin->powers = ffi_ints(powers, (R_xlen_t)margin->n_monomials * margin->n_inputs);
   }
@@ -37,18 +58,26 @@ static void read_table(SEXP from, fg_margin *margin) {
 }
 
 fg_radial_function ffi_radial_function(SEXP from) {
-  static const char *const shapes[] = {"polyharmonic", "damped", "truncated", "exponential"};
-  fg_radial_function f = {.shape = ffi_position(ffi_string(ffi_field(from, "shape")), shapes, 4),
+  static const char *const shapes[] = {"polyharmonic", "damped", "truncated", "exponential",
+                                       "sobolev",      "pseudo", "table"};
+  fg_radial_function f = {.shape = ffi_position(ffi_string(ffi_field(from, "shape")), shapes, 7),
                           .degree = (int)ffi_number(from, "degree"),
                           .rate = ffi_number(from, "rate"),
                           .power = ffi_number(from, "power")};
   memcpy(f.cubic, ffi_doubles(ffi_field(from, "cubic"), 4), sizeof f.cubic);
+  ffi_require(f.shape != FG_PSEUDO || (f.degree >= 1 && f.degree <= 4), "There is no such kernel.");
+  if (f.shape == FG_FOLDED_TABLE) {
+    SEXP table = ffi_field(from, "table");
+    f.cells = Rf_length(table) / (2 * FG_CELL_TERMS);
+    f.table = ffi_doubles(table, (R_xlen_t)f.cells * 2 * FG_CELL_TERMS);
+    ffi_require(f.cells > 1, "A table has no cells.");
+  }
   return f;
 }
 
 fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena) {
-  static const char *const kinds[] = {"stored", "factor", "spline", "radial"};
-  fg_margin margin = {.kind = ffi_position(ffi_string(ffi_field(from, "kind")), kinds, 4),
+  static const char *const kinds[] = {"stored", "factor", "spline", "radial", "zonal"};
+  fg_margin margin = {.kind = ffi_position(ffi_string(ffi_field(from, "kind")), kinds, 5),
                       .columns = (int)ffi_number(from, "columns"),
                       .width = (int)ffi_number(from, "width")};
   ffi_require(margin.width > 0 && margin.width <= margin.columns, "A margin has no columns.");
@@ -61,7 +90,7 @@ fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena) {
   if (margin.kind == FG_STORED) {
     margin.scale = ffi_doubles(ffi_field(from, "scale"), margin.n_inputs);
   } else {
-    read_table(from, &margin);
+    read_table(from, arena, &margin);
   }
   return margin;
 }

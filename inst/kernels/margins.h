@@ -3,6 +3,7 @@
 #define FG_MARGINS_H
 
 #include "types.h"
+#include "zonal.h"
 
 FG_ROW double fg_spline_input(const fg_margin *margin, int64_t row) {
   const double u = margin->x[0][row] - margin->shift[0];
@@ -39,6 +40,7 @@ FG_ROW fg_real fg_polyharmonic(fg_real r2, int degree) {
 /* At squared distance r2. */
 FG_ROW fg_real fg_radial_value(fg_radial_function f, fg_real r2) {
   if (f.shape == FG_POLYHARMONIC) return fg_polyharmonic(r2, f.degree);
+  if (f.shape >= FG_SOBOLEV) return fg_zonal_value(f, r2);
   if (f.shape == FG_POWER_EXPONENTIAL) {
     const fg_real u2 = r2 * (f.rate * f.rate);
     return fg_exp(f.power == 2 ? -u2 : -fg_exp(0.5 * f.power * fg_log(u2)));

@@ -19,7 +19,7 @@ FG_ROW located locate(const fg_device_margin *margin, int64_t row, int64_t posit
   const fg_margin *basis = &margin->basis;
   located at = {margin, 0, row, 0};
   if (basis->kind == FG_FACTOR) at.first = basis->level[row] - 1;
-  if (basis->kind == FG_RADIAL && !margin->kept) at.index = position;
+  if (margin->values && !margin->kept) at.index = position;
   if (basis->kind == FG_SPLINE) {
     const double u = fg_spline_input(basis, row);
     int cell;
@@ -34,7 +34,7 @@ FG_ROW located locate(const fg_device_margin *margin, int64_t row, int64_t posit
 FG_ROW double nonzero(const located &at, int j) {
   const fg_margin *basis = &at.margin->basis;
   if (basis->kind == FG_FACTOR) return 1;
-  if (basis->kind == FG_RADIAL) return at.margin->values[at.index + j * at.margin->ld];
+  if (at.margin->values) return at.margin->values[at.index + j * at.margin->ld];
   if (basis->kind == FG_STORED) {
     const int input = j - (basis->width - basis->n_inputs);
     return input < 0 ? 1 : (basis->x[input][at.index] - basis->shift[input]) * basis->scale[input];
@@ -126,6 +126,23 @@ extern "C" __global__ void fg_radial(fg_span span, const fg_device_margin *margi
     if (i < span.count && left + j < basis.width) {
       margin->values[(margin->kept ? row : i) + (left + j) * margin->ld] = sums[j];
     }
+  }
+}
+
+/* The same for a zonal margin. */
+extern "C" __global__ void fg_zonal(fg_span span, const fg_device_margin *margin) {
+  const int64_t i = thread_row();
+  if (i >= span.count) return;
+  const fg_margin basis = margin->basis;
+  const int64_t row = fg_sample_row(span.first + i, span.stride);
+  const double point[3] = {basis.x[0][row], basis.x[1][row], basis.x[2][row]};
+  double *values = margin->values + (margin->kept ? row : i);
+  const int left = blockIdx.y * FG_RADIAL_COLUMNS;
+  for (int j = left; j < left + FG_RADIAL_COLUMNS && j < basis.width; j++) {
+    values[j * margin->ld] =
+        j < basis.n_knots
+            ? fg_zonal_value(basis.radial, fg_squared_chord(point, basis.knots + j, basis.n_knots))
+            : 1;
   }
 }
 

@@ -8,6 +8,12 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+const double *fg_aligned_table(const fg_radial_function *f, fg_arena *arena) {
+  const size_t count = (size_t)f->cells * 2 * FG_CELL_TERMS;
+  double *table = f->table ? fg_doubles(arena, count) : NULL;
+  return table ? memcpy(table, f->table, sizeof(double) * count) : NULL;
+}
+
 int fg_has_pieces(const fg_radial_function *f) {
   if (f->shape != FG_POLYHARMONIC) return f->shape == FG_DAMPED_CUBIC;
   return f->degree % 2 == 1 && f->degree <= FG_MAX_DEGREE;

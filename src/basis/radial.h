@@ -29,6 +29,9 @@ typedef struct {
 fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, const fg_iteration *rule,
                           fg_context *context, fg_arena *arena, double *values, double *vectors);
 
+/* A copy of f's table with one cell to a cache line, or NULL if it has none. */
+const double *fg_aligned_table(const fg_radial_function *f, fg_arena *arena);
+
 /* Whether f is a polynomial times an exponential, whose sums can be carried along a line. */
 int fg_has_pieces(const fg_radial_function *f);
 

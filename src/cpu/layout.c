@@ -11,7 +11,7 @@ static fg_slot describe(fg_layout *layout, const fg_block *block) {
     leading *= width;
     width = margin->basis.width;
     scratch += margin->padded;
-    if (margin->basis.kind == FG_RADIAL && !margin->values) {
+    if (margin->basis.kind == FG_ZONAL || (margin->basis.kind == FG_RADIAL && !margin->values)) {
       layout->radial_width =
           larger(layout->radial_width, margin->basis.n_knots + margin->basis.n_monomials);
     }

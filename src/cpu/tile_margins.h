@@ -114,7 +114,8 @@ FG_ROW void radial_against_centres(const fg_margin *basis, const double *point, 
   }
 }
 
-/* The default functions in the plane get loops of their own, which have no branches. */
+/* The default functions in the plane and on the sphere get loops of their own, which have no
+ * branches. */
 static void radial(const fg_margin *basis, const double *point, double *out) {
   const fg_radial_function f = basis->radial;
   if (basis->n_inputs == 2 && f.shape == FG_POLYHARMONIC && f.degree == 2) {
@@ -122,6 +123,12 @@ static void radial(const fg_margin *basis, const double *point, double *out) {
                            (fg_radial_function){.shape = FG_POLYHARMONIC, .degree = 2});
   } else if (basis->n_inputs == 2 && f.shape == FG_DAMPED_CUBIC) {
     radial_against_centres(basis, point, out, 2, f);
+  } else if (f.shape == FG_SOBOLEV) {
+    radial_against_centres(basis, point, out, 3, (fg_radial_function){.shape = FG_SOBOLEV});
+  } else if (f.shape == FG_FOLDED_TABLE) {
+    radial_against_centres(
+        basis, point, out, 3,
+        (fg_radial_function){.shape = FG_FOLDED_TABLE, .cells = f.cells, .table = f.table});
   } else {
     radial_against_centres(basis, point, out, basis->n_inputs, f);
   }
@@ -154,6 +161,20 @@ static void radial_rows(const fg_cpu_margin *margin, const fg_tile *tile, double
   }
 }
 
+static void zonal_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
+  const fg_margin *basis = &margin->basis;
+  const int n = basis->n_knots;
+  /* A row whose last vector would overhang its quads goes through spare room. */
+  const int fits = fg_round_up(n, FG_LANES) <= margin->padded;
+  for (int r = 0; r < tile->count; r++, out += ld) {
+    const int64_t row = tile->row[r];
+    const double point[3] = {basis->x[0][row], basis->x[1][row], basis->x[2][row]};
+    radial(basis, point, fits ? out : tile->radial);
+    if (!fits) memcpy(out, tile->radial, sizeof(double) * n);
+    for (int j = n; j < margin->padded; j++) out[j] = j == n;
+  }
+}
+
 static void kept_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
   for (int r = 0; r < tile->count; r++) {
     const double *row = margin->values + tile->row[r] * margin->padded;
@@ -170,6 +191,7 @@ static void margin_rows(const fg_cpu_margin *margin, const fg_tile *tile, double
   case FG_FACTOR: factor_rows(&margin->basis, tile, out, ld, first); break;
   case FG_SPLINE: spline_rows(margin, tile, out, ld, first); break;
   case FG_RADIAL: (margin->values ? kept_rows : radial_rows)(margin, tile, out, ld); break;
+  case FG_ZONAL: zonal_rows(margin, tile, out, ld); break;
   }
 }
 
@@ -185,6 +207,25 @@ static void keep(const fg_cpu_margin *margin, fg_tile *tile, void *kept) {
   for (int r = 0; r < tile->count; r++) ((uint16_t *)kept)[tile->row[r]] = (uint16_t)cells[r];
 }
 
+/* Adds the absolute values of one vector of a margin's mapped columns to each row's total. */
+static void add_mapped(const fg_cpu_margin *margin, const fg_tile *tile, const double *map,
+                       size_t pitch, fg_real *totals) {
+  int from = 0;
+  int to = margin->basis.width;
+  /* Wide margins mostly have diagonal maps, whose zeros are worth skipping. */
+  if (to == margin->basis.columns) {
+    while (from < to && !fg_any(fg_load(map + from * pitch) != 0.0)) from++;
+    while (from < to && !fg_any(fg_load(map + (to - 1) * pitch) != 0.0)) to--;
+  }
+  for (int r = 0; r < tile->count; r++) {
+    const double *values = tile->margins + (size_t)r * margin->padded;
+    const double *own = map + tile->firsts[r] * pitch;
+    fg_real sum = fg_splat(0);
+    for (int k = from; k < to; k++) sum += values[k] * fg_load(own + k * pitch);
+    totals[r] += fg_abs(sum);
+  }
+}
+
 /* The absolute row sums of a Kronecker product are the products of its margins'. */
 static double extent(const fg_layout *layout, fg_tile *tile, const double *const *maps,
                      const int *sizes) {
@@ -195,18 +236,10 @@ static double extent(const fg_layout *layout, fg_tile *tile, const double *const
     const fg_cpu_margin *margin = &layout->margins[block->margins[m]];
     const size_t pitch = fg_round_up(sizes[m], FG_WIDEST);
     margin_rows(margin, tile, tile->margins, margin->padded, tile->firsts);
-    for (int r = 0; r < tile->count; r++) {
-      const double *values = tile->margins + (size_t)r * margin->padded;
-      const double *map = maps[m] + tile->firsts[r] * pitch;
-      fg_real total = fg_splat(0);
-      for (int j = 0; j < sizes[m]; j += FG_LANES) {
-        fg_real sum = fg_splat(0);
-        for (int k = 0; k < margin->basis.width; k++)
-          sum += values[k] * fg_load(map + k * pitch + j);
-        total += fg_abs(sum);
-      }
-      norms[r] *= fg_lane_sum(total);
-    }
+    fg_real totals[FG_TILE] = {{0}};
+    for (int j = 0; j < sizes[m]; j += FG_LANES)
+      add_mapped(margin, tile, maps[m] + j, pitch, totals);
+    for (int r = 0; r < tile->count; r++) norms[r] *= fg_lane_sum(totals[r]);
   }
   double largest = 0;
   for (int r = 0; r < FG_TILE; r++) largest = norms[r] > largest ? norms[r] : largest;

@@ -13,6 +13,7 @@ enum { NEWEST_MAJOR = 13, OLDEST_MAJOR = 12, OUT_OF_MEMORY = 2, PATH_SIZE = 4096
 fg_driver_api fg_driver;
 fg_nvrtc_api fg_nvrtc;
 fg_cublas_api fg_cublas;
+fg_cusolver_api fg_cusolver;
 
 static int newest_usable_major = NEWEST_MAJOR;
 
@@ -87,12 +88,14 @@ static void *open_in(const char *folder, const char *stem, const char *version) 
   return dlopen(path, RTLD_NOW);
 }
 
-/* Leaves the folder that had the library in `folder`. `needs` is opened from there first. */
-static void *open_toolkit(const char *home, const char *stem, const char *needs, char *folder) {
+/* Leaves the folder that had the library in `folder`. `needs` is opened from there first. The
+   library's own version is `lag` behind the toolkit's. */
+static void *open_toolkit(const char *home, const char *stem, int lag, const char *needs,
+                          char *folder) {
   const char *homes[] = {home, FG_CUDA_HOME, NULL, "/usr/local/cuda"};
   for (int major = newest_usable_major; major >= OLDEST_MAJOR; major--) {
     char version[16];
-    (void)snprintf(version, sizeof version, "%d", major);
+    (void)snprintf(version, sizeof version, "%d", major - lag);
     for (int i = 0; i < 8; i++) {
       const char *root = homes[i / 2];
       if (root && !*root) continue;
@@ -116,7 +119,7 @@ fg_status fg_open_nvrtc(const char *home, fg_context *context) {
   static int opened;
   if (opened) return FG_OK;
   char folder[PATH_SIZE];
-  void *library = open_toolkit(home, "nvrtc", NULL, folder);
+  void *library = open_toolkit(home, "nvrtc", 0, NULL, folder);
   if (!library) return missing(context, "NVRTC");
   const symbol symbols[] = {{"nvrtcVersion", &fg_nvrtc.version},
                             {"nvrtcGetErrorString", &fg_nvrtc.error_string},
@@ -144,11 +147,26 @@ fg_status fg_open_cublas(const char *home, fg_context *context) {
   static int opened;
   if (opened) return FG_OK;
   char folder[PATH_SIZE];
-  void *library = open_toolkit(home, "cublas", "cublasLt", folder);
+  void *library = open_toolkit(home, "cublas", 0, "cublasLt", folder);
   if (!library) return missing(context, "cuBLAS");
   const symbol symbols[] = {{"cublasCreate_v2", &fg_cublas.create},
                             {"cublasGetStatusString", &fg_cublas.error_string},
                             {"cublasDgemm_v2", &fg_cublas.dgemm},
+                            {NULL, NULL}};
+  FG_TRY(bind(library, symbols, context));
+  opened = 1;
+  return FG_OK;
+}
+
+fg_status fg_open_cusolver(const char *home, fg_context *context) {
+  static int opened;
+  if (opened) return FG_OK;
+  char folder[PATH_SIZE];
+  void *library = open_toolkit(home, "cusolver", 1, NULL, folder);
+  if (!library) return missing(context, "cuSOLVER");
+  const symbol symbols[] = {{"cusolverDnCreate", &fg_cusolver.create},
+                            {"cusolverDnDgeqrf_bufferSize", &fg_cusolver.dgeqrf_size},
+                            {"cusolverDnDgeqrf", &fg_cusolver.dgeqrf},
                             {NULL, NULL}};
   FG_TRY(bind(library, symbols, context));
   opened = 1;

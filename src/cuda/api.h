@@ -54,15 +54,24 @@ typedef struct {
                const double *beta, double *c, int ldc);
 } fg_cublas_api;
 
+typedef struct {
+  int (*create)(void **handle);
+  int (*dgeqrf_size)(void *handle, int m, int n, double *a, int lda, int *work_size);
+  int (*dgeqrf)(void *handle, int m, int n, double *a, int lda, double *tau, double *work,
+                int work_size, int *info);
+} fg_cusolver_api;
+
 extern fg_driver_api fg_driver;
 extern fg_nvrtc_api fg_nvrtc;
 extern fg_cublas_api fg_cublas;
+extern fg_cusolver_api fg_cusolver;
 
 /* Each opens its library on first use. `home` is a toolkit folder to try first, or "". The
    toolkit's major version will not exceed that of a driver opened before it. */
 fg_status fg_open_driver(fg_context *context);
 fg_status fg_open_nvrtc(const char *home, fg_context *context);
 fg_status fg_open_cublas(const char *home, fg_context *context);
+fg_status fg_open_cusolver(const char *home, fg_context *context);
 
 /* Turns a driver call's result into a status with CUDA's message. */
 fg_status fg_driver_status(fg_context *context, int code, const char *doing);

@@ -45,6 +45,8 @@ static fg_margin upload_margin(uploader *up, fg_margin basis, size_t n) {
   basis.knots = upload(up, basis.knots, basis.n_knots * inputs, sizeof(double));
   basis.first = upload(up, basis.first, basis.n_knots + 1, sizeof(int));
   basis.coef = upload(up, basis.coef, fg_coef_rows(&basis) * basis.width, sizeof(double));
+  basis.radial.table = upload(up, basis.radial.table, 2 * (size_t)basis.radial.cells,
+                              sizeof(double) * FG_CELL_TERMS);
   basis.powers = upload(up, basis.powers, basis.n_monomials * inputs, sizeof(int));
   return basis;
 }
@@ -54,10 +56,12 @@ static fg_status evaluate_radial(const fg_resident *resident, fg_context *contex
   const fg_device_margin *margin = resident->device_margins + index;
   fg_grid grid = fg_row_grid(span.count);
   grid.y = (resident->margins[index].basis.width + FG_RADIAL_COLUMNS - 1) / FG_RADIAL_COLUMNS;
-  return fg_gpu_launch(context, resident->kernels->radial, grid, (void *[]){&span, &margin});
+  void *kernel = resident->margins[index].basis.kind == FG_ZONAL ? resident->zonal_kernel
+                                                                 : resident->kernels->radial;
+  return fg_gpu_launch(context, kernel, grid, (void *[]){&span, &margin});
 }
 
-/* Radial margins are kept while they fit the budget and half of the free memory. */
+/* Radial and zonal margins are kept while they fit the budget and half of the free memory. */
 static fg_status place_radial(uploader *up, const fg_engine *engine) {
   fg_resident *resident = up->resident;
   fg_context *context = up->context;
@@ -70,7 +74,7 @@ static fg_status place_radial(uploader *up, const fg_engine *engine) {
   double budget = fmin(engine->cache_bytes, (double)free_bytes / 2);
   for (int m = 0; m < engine->data.n_margins; m++) {
     fg_device_margin *margin = &resident->margins[m];
-    if (margin->basis.kind != FG_RADIAL) continue;
+    if (margin->basis.kind != FG_RADIAL && margin->basis.kind != FG_ZONAL) continue;
     const size_t row_bytes = sizeof(double) * margin->basis.width;
     margin->kept = (double)row_bytes * (double)n <= budget;
     margin->ld = margin->kept ? n : RECOMPUTED_TILE_LIMIT;
@@ -85,6 +89,8 @@ fg_status fg_resident_upload(fg_resident *resident, const fg_engine *engine, fg_
   const fg_data *data = &engine->data;
   uploader up = {resident, context, engine->threads, FG_OK};
   FG_TRY(fg_load_tile_kernels(engine->options, context, &resident->kernels));
+  FG_TRY(fg_load_kernel(engine->options, context, "tiles.cu", "", "fg_zonal",
+                        &resident->zonal_kernel));
   resident->margins = fg_take(&resident->arena, data->n_margins, sizeof(fg_device_margin));
   FG_TRY(fg_arena_status(&resident->arena));
 
@@ -134,7 +140,7 @@ fg_status fg_resident_prepare(const fg_resident *resident, fg_context *context,
                               const fg_block *block, fg_span span) {
   for (int m = 0; m < block->n_margins; m++) {
     const fg_device_margin *margin = &resident->margins[block->margins[m]];
-    if (margin->basis.kind != FG_RADIAL || margin->kept) continue;
+    if (!margin->values || margin->kept) continue;
     FG_TRY(evaluate_radial(resident, context, block->margins[m], span));
   }
   return FG_OK;

@@ -12,6 +12,7 @@ typedef struct {
   fg_arena arena;
   struct fg_device_allocation *allocations;
   const fg_tile_kernels *kernels;
+  void *zonal_kernel;
   fg_response response;
   fg_device_margin *margins;        /* on the host, holding device pointers */
   fg_device_margin *device_margins; /* the same array, on the device */
