@@ -24,10 +24,14 @@ penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
     x@x <- x@x * roots[x@i + 1L]
     y <- y * roots
   }
-  factors <- factorise_penalized(x, as_sparse_penalty(S, ncol(x)))
+  s <- as_sparse_penalty(S, ncol(x))
+  factors <- factorise_penalized(x, prepare_sparse_penalty(s))
   handle <- analyse_sparse(factors, "double")
   on.exit(.Call(ffi_sparse_release, handle))
   coefficients <- solve_analysed(handle, y, "y", colnames(x), settings)
+  if (factors$shift_loss > 1e-13) {
+    coefficients[] <- coefficients + refinement(factors, x, y, s, coefficients)
+  }
   list(
     coefficients = coefficients,
     rss = colSums((y - as.matrix(x %*% coefficients))^2),
@@ -35,29 +39,38 @@ penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
   )
 }
 
-# The `penalised` columns of S, their `scale`, and the `unit` matrix that has a diagonal of ones.
 as_sparse_penalty <- function(s, p) {
   s <- as_general_sparse(s, "S")
   if (any(dim(s) != p)) {
     abort("argument", "`S` is %d by %d, but `X` has %d columns.", nrow(s), ncol(s), p)
   }
   s@Dimnames <- list(NULL, NULL)
-  diagonal <- Matrix::diag(s)
-  penalised <- which(diagonal > 0)
   if (max(abs(s - Matrix::t(s))) > 1e-10 * max(abs(s))) {
     abort("argument", "`S` must be symmetric.")
   }
-  # Rounding may leave specks in the rows of unpenalised coefficients.
-  if (any(Matrix::colSums(abs(s))[diagonal <= 0] > 1e-12 * max(diagonal, 0))) {
-    refuse_indefinite_penalty()
-  }
-  scale <- sqrt(pmax(diagonal, 0))
-  shrink <- Matrix::Diagonal(x = 1 / scale[penalised])
-  unit <- shrink %*% s[penalised, penalised, drop = FALSE] %*% shrink
-  list(penalised = penalised, scale = scale, unit = (unit + Matrix::t(unit)) / 2)
+  s / 2 + Matrix::t(s) / 2
 }
 
-refuse_indefinite_penalty <- function() abort("argument", "`S` must be positive semidefinite.")
+# The `penalised` columns of S, their `scale`, the scaled matrix `unit` and its shifted `root`.
+prepare_sparse_penalty <- function(s) {
+  penalised <- which(Matrix::colSums(abs(s)) > 0)
+  if (length(penalised) == 0) {
+    return(NULL)
+  }
+  own <- sqrt(pmax(Matrix::diag(s), 0))
+  # A penalty that came from a rotation is semidefinite only relative to its largest entry.
+  for (scale in list(own, replace(own, penalised, max(own)))) {
+    if (all(scale[penalised] > 0)) {
+      shrink <- Matrix::Diagonal(x = 1 / scale[penalised])
+      unit <- shrink %*% s[penalised, penalised, drop = FALSE] %*% shrink
+      root <- shifted_root(unit)
+      if (!is.null(root)) {
+        return(list(penalised = penalised, scale = scale, unit = unit, root = root))
+      }
+    }
+  }
+  abort("argument", "`S` must be positive semidefinite.")
+}
 
 # The upper Cholesky factor `r` of (unit + shift I)[order, order], or NULL if there is none.
 shifted_cholesky <- function(unit, shift) {
@@ -81,7 +94,7 @@ shifted_root <- function(unit) {
       return(root)
     }
   }
-  refuse_indefinite_penalty()
+  NULL
 }
 
 # A root with one row less for each dimension of the null space, which no multiple of S can then
@@ -119,7 +132,7 @@ factorise_stacked <- function(x, penalty, root) {
 # The shift costs accuracy when the penalty swamps the data, and deflation when the penalty is
 # itself ill conditioned. Each loss can be estimated, and the smaller is taken.
 factorise_penalized <- function(x, penalty) {
-  root <- if (length(penalty$penalised) > 0) shifted_root(penalty$unit)
+  root <- penalty$root
   factors <- factorise_stacked(x, penalty, root)
   tolerance <- rank_tolerance(factors)
   loss <- 0
@@ -127,11 +140,13 @@ factorise_penalized <- function(x, penalty) {
     share <- penalty$scale[factors$order] / factors$norms
     loss <- root$shift * inverse_norm(factors$r, share)$norm^2
   }
+  shift_loss <- loss
   if (loss > 1e-10) {
     root <- deflated_root(penalty$unit, root)
     if (root$condition * .Machine$double.eps < loss) {
       factors <- factorise_stacked(x, penalty, root)
       loss <- root$condition * .Machine$double.eps
+      shift_loss <- 0
       tolerance <- max(tolerance, 100 * sqrt(root$condition) * .Machine$double.eps)
     }
   }
@@ -146,5 +161,16 @@ factorise_penalized <- function(x, penalty) {
       describe_column(colnames(x), weakest$column)
     )
   }
-  factors
+  c(factors, list(shift_loss = shift_loss))
+}
+
+# A Newton step on the problem as it was given, which undoes the shift.
+refinement <- function(factors, x, y, s, b) {
+  gradient <- as.matrix(Matrix::crossprod(x, y - as.matrix(x %*% b)) - s %*% b)
+  half <- Matrix::solve(
+    Matrix::t(factors$r),
+    gradient[factors$order, , drop = FALSE] / factors$norms
+  )
+  step <- as.matrix(Matrix::solve(factors$r, half)) / factors$norms
+  step[order(factors$order), ]
 }

@@ -41,6 +41,26 @@ test_on_devices("no multiple of a singular penalty reaches its null space", {
   }
 })
 
+test_on_devices("a heavy, ill-conditioned penalty is solved as it was given", {
+  withr::local_seed(3)
+  # Powers of two keep the penalty exact. Its shifted root alone is out by 2e-8.
+  expect_as_dense(
+    Matrix::Diagonal(300),
+    2 + rnorm(300),
+    2^11 * differences(300, 2),
+    tolerance = 2e-9
+  )
+})
+
+test_that("rounding in the rows of unpenalised coefficients is not taken for indefiniteness", {
+  x <- band_matrix(50, 10)
+  s <- Matrix::bdiag(Matrix::crossprod(differences(9)), 0)
+  for (corner in c(0, 1e-40, -1e-17)) {
+    specks <- Matrix::sparseMatrix(c(1, 10, 10), c(10, 1, 10), x = c(1e-16, 1e-16, corner))
+    expect_equal(solve_sparse(x, sin(1:50), s + specks), solve_sparse(x, sin(1:50), s))
+  }
+})
+
 test_that("a sparse penalised problem without one answer is refused", {
   x <- band_matrix(50, 10)
   y <- sin(1:50)
