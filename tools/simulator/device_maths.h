@@ -12,7 +12,7 @@ template <class To, class From> To bits_of(From x) { return __builtin_bit_cast(T
 /* name() for double, namef() for float, and name() for float too. */
 #define SIMULATOR_OVERLOAD(name)                                                                   \
   template <class T, class... Rest>                                                                \
-  auto name(T x, Rest... rest)->simulator::Float<decltype((x + ... + rest))> {                     \
+  auto name(T x, Rest... rest)->simulator::Float<decltype(+(x + ... + rest))> {                    \
     return name##f(x, rest...);                                                                    \
   }
 #define SIMULATOR_UNARY(name)                                                                      \

@@ -27,6 +27,7 @@ pid_t owner;
 CUctx_st primary;
 thread_local int pushed;
 
+// NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA passes addresses as integers
 void *pointer(CUdeviceptr address) { return reinterpret_cast<void *>(address); }
 
 template <class Body> CUresult in_context(const char *name, Body body) {

@@ -66,7 +66,7 @@ struct Function {
 };
 
 const Launch *launch_state();
-void run_grid(const Function &function, Triple grid, Triple block, void **arguments);
+void run_grid(const Function &kernel, Triple grid, Triple block, void **values);
 /* The kernel, block and thread that are running, or "". */
 std::string running_thread();
 
