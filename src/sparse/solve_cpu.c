@@ -6,9 +6,14 @@
 #include "levels.h"
 #include "solve.h"
 
-/* Work is counted in values of the factors. A thread is worth waking for SHARE of them, or for
-   LEVEL_SHARE if it must keep in step with others. */
-enum { SHARE = 1 << 18, LEVEL_SHARE = 1 << 20, WORK_BETWEEN_POLLS = 1 << 26 };
+/* Work is counted in values of the factors, for one lane. A thread is worth waking for SHARE of it.
+   Levels gain too little to risk waiting for a busy core, unless a tile takes longer than that. */
+enum {
+  SHARE = 1 << 18,
+  LEVEL_SHARE = 1 << 21,
+  LEAST_FOR_LEVELS = 1 << 24,
+  WORK_BETWEEN_POLLS = 1 << 27
+};
 
 typedef struct {
   const fg_sparse_qr *qr;
@@ -58,6 +63,15 @@ static size_t tile_bytes(const solve_job *job) {
   return (bytes + FG_WIDEST_TILE - 1) / FG_WIDEST_TILE * FG_WIDEST_TILE;
 }
 
+/* Reading a value costs about as much as applying it to 64 bytes of lanes. */
+static int64_t work_of_tile(const solve_job *job) {
+  const fg_sparse_qr *qr = job->qr;
+  const int64_t values =
+      (int64_t)qr->first_value[fg_task_count(&qr->panels)] + qr->rows.start[qr->n];
+  return values + values * job->lanes * (int64_t)fg_value_bytes(qr) / 64 +
+         (int64_t)qr->m * job->lanes;
+}
+
 static fg_status share_levels(const solve_job *job, int tiles, int threads, fg_context *context,
                               fg_arena *arena) {
   void *y = fg_take_dirty(arena, tile_bytes(job), 1);
@@ -93,12 +107,13 @@ fg_status fg_sparse_solve_cpu(const fg_sparse_qr *qr, const fg_sparse_problem *p
   solve_job job = {qr, problem, shapes_for(simd, qr->single), 0};
   job.lanes = narrowest(&job, problem->columns)->lanes;
   const int tiles = (int)(((int64_t)problem->columns + job.lanes - 1) / job.lanes);
-  const int64_t tile_work = (int64_t)qr->first_value[fg_task_count(&qr->panels)] +
-                            qr->rows.start[qr->n] + (int64_t)qr->m * job.lanes;
-  const int threads = fg_threads_for(problem->threads, tiles * tile_work / SHARE);
+  const int64_t work = work_of_tile(&job);
+  const int by_tiles =
+      fg_threads_for(fg_threads_for(problem->threads, tiles), tiles * work / SHARE);
+  const int by_levels =
+      work < LEAST_FOR_LEVELS ? 1 : fg_threads_for(problem->threads, work / LEVEL_SHARE);
   /* Levels keep threads less busy than tiles do, so they must offer several times as many. */
-  if (tiles == 1 || 4 * (int64_t)tiles <= threads)
-    return share_levels(&job, tiles, fg_threads_for(threads, tile_work / LEVEL_SHARE), context,
-                        arena);
-  return share_tiles(&job, tiles, tile_work, fg_threads_for(threads, tiles), context, arena);
+  if (by_tiles == 1 || by_levels >= 4 * by_tiles)
+    return share_levels(&job, tiles, by_levels, context, arena);
+  return share_tiles(&job, tiles, work, by_tiles, context, arena);
 }

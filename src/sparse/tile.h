@@ -177,17 +177,18 @@ static int NAMED(load)(const fg_sparse_qr *qr, const double *b, int rows, int co
 static int NAMED(store)(const fg_sparse_qr *qr, const void *tile, int columns, const double *units,
                         double *x) {
   const REAL *y = tile;
-  int finite = 1;
   for (int first = 0; first < qr->n; first += STRIP) {
     const int end = smaller(first + STRIP, qr->n);
     for (int c = 0; c < columns; c++) {
       double *to = x + (size_t)c * qr->n;
       for (int j = first; j < end; j++)
         to[j] = y[(size_t)qr->position[j] * LANES + c] * units[c] / qr->norm[j];
-      finite &= isfinite(largest_magnitude(to + first, end - first)) != 0;
     }
   }
-  return finite;
+  for (int c = 0; c < columns; c++) {
+    if (!isfinite(largest_magnitude(x + (size_t)c * qr->n, qr->n))) return 0;
+  }
+  return 1;
 }
 
 static const fg_tile_solver NAMED(solver) = {

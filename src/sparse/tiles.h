@@ -30,27 +30,34 @@ _Static_assert(FG_PANEL_WIDTH == 8, "WITH_WIDTH() needs a case for each width");
 
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 
-/* Not finite if any value is not. Magnitudes are ordered as their bits are, with NaN last. */
+/* NaN if any value is not finite. */
 static double largest_magnitude(const double *x, int n) {
-  enum { COUNT = REGISTER_BYTES / sizeof(double) };
-  typedef int64_t bits __attribute__((vector_size(REGISTER_BYTES)));
-  bits most = {0};
-  for (int i = 0; i < n; i += COUNT) {
-    bits next = {0};
-    if (i + COUNT <= n) {
-      memcpy(&next, x + i, sizeof next);
-    } else {
-      memcpy(&next, x + i, sizeof(double) * (n - i));
+  enum { COUNT = REGISTER_BYTES / sizeof(double), CHAINS = 4 };
+  typedef double reals __attribute__((vector_size(REGISTER_BYTES), aligned(8), may_alias));
+  typedef __typeof__((reals){0} < (reals){0}) bits;
+  reals most[CHAINS] = {{0}};
+  reals zeros[CHAINS] = {{0}}; /* zero times a value that is not finite is NaN */
+  int i = 0;
+  for (; i <= n - CHAINS * COUNT; i += CHAINS * COUNT) {
+    EACH(c, CHAINS) {
+      const reals next = ((const reals *)(x + i))[c];
+      const reals size = (reals)((bits)next & INT64_MAX);
+      const bits larger = size > most[c];
+      most[c] = (reals)(((bits)size & larger) | ((bits)most[c] & ~larger));
+      zeros[c] += 0 * size;
     }
-    next &= INT64_MAX;
-    const bits larger = next > most;
-    most = (next & larger) | (most & ~larger);
   }
-  int64_t largest = 0;
-  for (int i = 0; i < COUNT; i++) largest = most[i] > largest ? most[i] : largest;
-  double value;
-  memcpy(&value, &largest, sizeof value);
-  return value;
+  double largest = 0;
+  double zero = 0;
+  for (; i < n; i++) {
+    if (fabs(x[i]) > largest) largest = fabs(x[i]);
+    zero += 0 * x[i];
+  }
+  EACH(c, CHAINS) EACH(lane, COUNT) {
+    if (most[c][lane] > largest) largest = most[c][lane];
+    zero += zeros[c][lane];
+  }
+  return largest + zero;
 }
 
 #define JOINED(name, real, bytes) name##_##real##_##bytes

@@ -59,16 +59,18 @@ test_on_devices("random matrices of any shape give the dense solution", {
 
 test_that("threads share tiles, levels and tall panels without changing a bit", {
   withr::local_seed(4)
-  groups <- Matrix::t(Matrix::fac2sparse(gl(20000, 10)))
-  a <- cbind(groups, matrix(rnorm(2.2e6), 2e5))
+  # Large enough for one full tile to be shared by levels.
+  groups <- Matrix::t(Matrix::fac2sparse(gl(35000, 10)))
+  a <- cbind(groups, normal_columns(groups, 11))
   peer <- Matrix::qr(a)
+  b <- normal_columns(a, 18)
+  expected <- as.matrix(Matrix::qr.coef(peer, b))
   for (precision in names(sparse_tolerances)) {
     f <- sparse_qr(peer, precision, "cpu")
-    for (k in c(1, 5, 18)) {
-      b <- normal_columns(a, k)
-      x <- solve(f, b, threads = 2)
-      expect_identical(x, solve(f, b, threads = 1))
-      expect_lt(column_error(x, Matrix::qr.coef(peer, b)), sparse_tolerances[[precision]])
+    for (columns in list(1, 1:16, 1:18)) {
+      x <- solve(f, b[, columns], threads = 2)
+      expect_identical(x, solve(f, b[, columns], threads = 1))
+      expect_lt(column_error(x, expected[, columns]), sparse_tolerances[[precision]])
     }
   }
 })
@@ -163,6 +165,7 @@ test_on_devices("bad input is a clear error, and leaves nothing on the device", 
       "row 301 of column 2",
       class = "fastgam_error_data"
     )
+    expect_error(solve(f, replace(b, 5, bad)), "row 5 of column 1")
     expect_error(sparse_qr(replace(a, 1, bad)), class = "fastgam_error_data")
   }
   expect_error(solve(f, b[-1, ]), "300 rows", class = "fastgam_error_argument")
