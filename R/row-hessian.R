@@ -8,8 +8,9 @@
 #'
 #' A product costs one pass over the rows, so [pcg_solve()] can solve systems that are too large to
 #' factor. Results are the same at any number of threads. The object does not refer to its inputs
-#' and can be saved with [saveRDS()]. One that was made on a GPU is uploaded again when it is next
-#' used; `row_hessian(H, device = "cpu")` moves it to the CPU.
+#' and can be saved with [saveRDS()], for any session that has loaded fastgam. One that was made on
+#' a GPU is uploaded again when it is next used; `row_hessian(H, device = "cpu")` moves it to the
+#' CPU.
 #'
 #' @param designs A list with an \eqn{n}-row numeric matrix for each leading coordinate, or a row
 #'   Hessian to move to another device.

@@ -51,8 +51,9 @@ turn, then the remaining coordinates.
 \details{
 A product costs one pass over the rows, so \code{\link[=pcg_solve]{pcg_solve()}} can solve systems that are too large to
 factor. Results are the same at any number of threads. The object does not refer to its inputs
-and can be saved with \code{\link[=saveRDS]{saveRDS()}}. One that was made on a GPU is uploaded again when it is next
-used; \code{row_hessian(H, device = "cpu")} moves it to the CPU.
+and can be saved with \code{\link[=saveRDS]{saveRDS()}}, for any session that has loaded fastgam. One that was made on
+a GPU is uploaded again when it is next used; \code{row_hessian(H, device = "cpu")} moves it to the
+CPU.
 }
 \examples{
 # Two linear predictors, and one coordinate that is a coefficient itself.
