@@ -16,11 +16,7 @@ penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
     abort("data", "`y` has missing or infinite values.")
   }
   if (!is.null(weights)) {
-    valid <- is.numeric(weights) && length(weights) %in% c(1, nrow(x))
-    if (!valid || !all(is.finite(weights) & weights >= 0)) {
-      abort("argument", "`weights` must be %d finite numbers, none negative.", nrow(x))
-    }
-    roots <- rep_len(sqrt(as.vector(weights)), nrow(x))
+    roots <- sqrt(as_row_weights(weights, nrow(x)))
     x@x <- x@x * roots[x@i + 1L]
     y <- y * roots
   }

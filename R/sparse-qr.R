@@ -181,13 +181,8 @@ sparse_settings <- function(device, threads) {
   if (on_gpu) {
     require_gpu()
   }
-  simd <- .Call(ffi_cpu_info)$simd
-  list(
-    device = if (on_gpu) "cuda" else "cpu",
-    threads = resolve_threads(threads),
-    simd = match(check_choice(getOption("fastgam.simd", simd), "fastgam.simd", simd), simd),
-    cuda = if (on_gpu) cuda_options()
-  )
+  device <- if (on_gpu) "cuda" else "cpu"
+  c(list(device = device), device_settings(resolve_threads(threads), device))
 }
 
 # Returns a handle that holds the arrays of inst/kernels/sparse.h. They are saved with it, so a
