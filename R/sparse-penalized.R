@@ -65,8 +65,10 @@ prepare_sparse_penalty <- function(s) {
       }
     }
   }
-  abort("argument", "`S` must be positive semidefinite.")
+  refuse_indefinite_penalty()
 }
+
+refuse_indefinite_penalty <- function() abort("argument", "`S` must be positive semidefinite.")
 
 # The upper Cholesky factor `r` of (unit + shift I)[order, order], or NULL if there is none.
 shifted_cholesky <- function(unit, shift) {
