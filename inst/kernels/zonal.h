@@ -89,14 +89,18 @@ FG_ROW fg_real fg_cell_value(const double *table, fg_real cell, fg_real x) {
 
 /* A truncated series oscillates about evenly in s = sqrt(1 - |t|). Cell c is a polynomial in
    s (cells - 1) - c, from -1/2 to 1/2, and the cells for negative t follow the others. */
-FG_ROW fg_real fg_folded_table(const double *table, int cells, fg_real r2) {
-  const fg_real position = fg_sqrt(2.0 * fg_folded(r2)) * (double)(cells - 1);
+FG_ROW fg_real fg_table_position(int cells, fg_real r2) {
+  const fg_real first = fg_select(r2 > 2.0, fg_splat(cells), fg_splat(0));
+  return first + fg_sqrt(2.0 * fg_folded(r2)) * (double)(cells - 1);
+}
+
+FG_ROW fg_real fg_table_value(const double *table, fg_real position) {
   const fg_real cell = fg_round(position);
-  return fg_cell_value(table, fg_select(r2 > 2.0, cell + (double)cells, cell), position - cell);
+  return fg_cell_value(table, cell, position - cell);
 }
 
 FG_ROW fg_real fg_zonal_value(fg_radial_function f, fg_real r2) {
-  if (f.shape == FG_FOLDED_TABLE) return fg_folded_table(f.table, f.cells, r2);
+  if (f.shape == FG_FOLDED_TABLE) return fg_table_value(f.table, fg_table_position(f.cells, r2));
   return f.shape == FG_SOBOLEV ? fg_sobolev(r2) : fg_pseudo(r2, f.degree);
 }
 

@@ -10,7 +10,7 @@ enum {
   AXIS_BITS = 5,
   N_CELLS = 1 << (3 * AXIS_BITS),
   PARTS = 16,
-  GROUPS_PER_THREAD = 128
+  GROUPS_PER_THREAD = 1024
 };
 
 typedef struct {
@@ -42,7 +42,7 @@ int fg_central_row(const fg_points *points, int threads) {
   const int64_t n = points->n;
   double parts[PARTS][3];
   double mean[3] = {0};
-  threads = fg_threads_for(threads, n / 65536);
+  threads = fg_threads_for(threads, n / GROUP / GROUPS_PER_THREAD);
   FG_PARALLEL_FOR(threads, schedule(static))
   for (int64_t part = 0; part < PARTS; part++) {
     double sum[3] = {0};

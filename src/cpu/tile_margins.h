@@ -100,18 +100,38 @@ static void spline_rows(const fg_cpu_margin *margin, const fg_tile *tile, double
   }
 }
 
+/* To a vector of the n knots. */
+FG_ROW fg_real squared_distances(const double *knots, size_t n, const double *point,
+                                 int dimension) {
+  fg_real r2 = fg_splat(0);
+#pragma GCC unroll 3
+  for (int j = 0; j < dimension; j++) {
+    const fg_real gap = fg_load(knots + j * n) - point[j];
+    r2 += gap * gap;
+  }
+  return r2;
+}
+
 FG_ROW void radial_against_centres(const fg_margin *basis, const double *point, double *out,
                                    int dimension, fg_radial_function f) {
   const size_t n = basis->n_knots;
   const double *knots = basis->knots;
   for (size_t k = 0; k < n; k += FG_LANES) {
-    fg_real r2 = fg_splat(0);
-    for (int j = 0; j < dimension; j++) {
-      const fg_real gap = fg_load(knots + j * n + k) - point[j];
-      r2 += gap * gap;
-    }
-    fg_store(out + k, fg_radial_value(f, r2));
+    fg_store(out + k, fg_radial_value(f, squared_distances(knots + k, n, point, dimension)));
   }
+}
+
+/* In one loop the chain of dependent steps is too long for the processor to overlap. */
+static void table_against_centres(const fg_margin *basis, const double *point, double *out) {
+  const size_t n = basis->n_knots;
+  const double *knots = basis->knots;
+  const fg_radial_function f = basis->radial;
+  const double at[3] = {point[0], point[1], point[2]};
+  for (size_t k = 0; k < n; k += FG_LANES) {
+    fg_store(out + k, fg_table_position(f.cells, squared_distances(knots + k, n, at, 3)));
+  }
+  for (size_t k = 0; k < n; k += FG_LANES)
+    fg_store(out + k, fg_table_value(f.table, fg_load(out + k)));
 }
 
 /* The default functions in the plane and on the sphere get loops of their own, which have no
@@ -126,9 +146,7 @@ static void radial(const fg_margin *basis, const double *point, double *out) {
   } else if (f.shape == FG_SOBOLEV) {
     radial_against_centres(basis, point, out, 3, (fg_radial_function){.shape = FG_SOBOLEV});
   } else if (f.shape == FG_FOLDED_TABLE) {
-    radial_against_centres(
-        basis, point, out, 3,
-        (fg_radial_function){.shape = FG_FOLDED_TABLE, .cells = f.cells, .table = f.table});
+    table_against_centres(basis, point, out);
   } else {
     radial_against_centres(basis, point, out, basis->n_inputs, f);
   }
