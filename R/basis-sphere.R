@@ -78,7 +78,7 @@ given_centres <- function(spec, knots, centers, radians) {
   if (is.null(centers)) {
     return(NULL)
   }
-  centres <- read_centres(centers, radians, "centers", least = 2, most = limits$columns)
+  centres <- read_centres(centers, radians, "centers", least = 3, most = limits$columns)
   check_distinct_centres(centres, spec$label)
   if (spec$bs.dim >= 0 && spec$bs.dim != nrow(centres)) {
     abort(
@@ -108,7 +108,8 @@ construct_sphere <- function(spec, rows, knots) {
   units <- unit_vectors(rows, radians, spec$label, spec$term)
   check_coordinate_names(spec$term, spec$label)
   given <- given_centres(spec, knots, xt[["centers"]], radians)
-  k <- nrow(given) %||% radial_size(spec, c(50, 50), 2)
+  # mgcv cannot centre a term of two columns.
+  k <- nrow(given) %||% radial_size(spec, c(50, 50), 3)
   chosen <- choose_centres(units, k, device_settings(rows$threads), spec$label)
   spec$centers <- given %||% coordinates_at(rows, chosen, spec$term)
   centres <- sphere_centres(spec)
@@ -145,7 +146,7 @@ resolved_eigen <- function(spec, centres, threads) {
   noise <- sqrt(k) * peak * if (radial$shape == "table") 5e-14 else 1e-15
   kept <- parts$values > 20 * noise
   advice <- "Use a smaller `k` or `m`, a larger `lmax`, or on a small region `bs = \"tp\"`."
-  if (!any(kept)) {
+  if (sum(kept) < 2) {
     abort("basis_size", "The kernel of `%s` cannot tell its centres apart.\n%s", spec$label, advice)
   }
   if (!all(kept)) {

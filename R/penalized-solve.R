@@ -15,7 +15,8 @@
 #' @param S The penalty, a symmetric positive semidefinite matrix, or `NULL` for none.
 #' @param weights A weight for each row, none negative, or `NULL` for ones.
 #' @param device `"cpu"` or `"cuda"`. Here `"auto"` means the CPU.
-#' @param threads The number of CPU threads; by default, OpenMP's.
+#' @param threads The number of CPU threads; by default, OpenMP's. LAPACK's part runs on one, so
+#'   that the result does not depend on it.
 #' @return A list of the `coefficients`, the weighted residual sum of squares `rss`, which leaves
 #'   out the penalty, and `log_det`, the logarithm of the determinant of `X'WX + S`.
 #' @seealso [sphere_basis()]

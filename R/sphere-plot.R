@@ -107,9 +107,15 @@ map_grid <- function(smooth, data, n, xlim, ylim, too_far) {
   )
 }
 
-degree_ticks <- function(ends) {
-  step <- c(15, 30, 60)[findInterval(diff(ends), c(60, 120, 240), left.open = TRUE)]
-  ticks <- if (length(step) > 0) seq(-720, 720, step) else pretty(ends, 4)
+# Lengths on the current plot, in lines of text.
+lines_x <- function(ends) abs(diff(graphics::grconvertX(ends, to = "lines")))
+lines_y <- function(ends) abs(diff(graphics::grconvertY(ends, to = "lines")))
+
+# Round angles, at most about `count` of them.
+degree_ticks <- function(ends, count) {
+  steps <- c(outer(c(1, 2, 5), 10^(-7:0)), 10, 15, 30, 60, 90, 180)
+  step <- c(steps[steps >= diff(ends) / min(max(count, 1.5), 7)], 180)[1]
+  ticks <- step * seq(floor(ends[1] / step), ceiling(ends[2] / step))
   ticks[ticks >= ends[1] & ticks <= ends[2]]
 }
 
@@ -148,8 +154,10 @@ draw_map <- function(map, z, colours, line_colour, rug) {
     graphics::points(map$raw$x[shown], map$raw$y[shown], pch = ".")
   }
   graphics::rect(x[1], y[1], x[2], y[2])
-  graphics::axis(1, degree_ticks(x), degree_labels(degree_ticks(x), "W", "E"), pos = y[1])
-  graphics::axis(2, degree_ticks(y), degree_labels(degree_ticks(y), "S", "N"), pos = x[1], las = 1)
+  across <- degree_ticks(x, lines_x(x) / if (diff(x) < 5) 5 else 3.5)
+  up <- degree_ticks(y, lines_y(y) / 2)
+  graphics::axis(1, across, degree_labels(across, "W", "E"), pos = y[1])
+  graphics::axis(2, up, degree_labels(up, "S", "N"), pos = x[1], las = 1)
   draw_titles(map)
 }
 
@@ -166,8 +174,6 @@ draw_key <- function(x, y, span, colours) {
 # The fixed aspect leaves the map short of the margins, so the titles move in to meet it.
 draw_titles <- function(map) {
   region <- graphics::par("usr")
-  lines_x <- function(ends) abs(diff(graphics::grconvertX(ends, to = "lines")))
-  lines_y <- function(ends) abs(diff(graphics::grconvertY(ends, to = "lines")))
   write <- function(text, side, line, at, style) {
     size <- graphics::par("cex") * graphics::par(paste0("cex.", style))
     font <- graphics::par(paste0("font.", style))

@@ -24,7 +24,8 @@ penalized_solve(
 
 \item{device}{\code{"cpu"} or \code{"cuda"}. Here \code{"auto"} means the CPU.}
 
-\item{threads}{The number of CPU threads; by default, OpenMP's.}
+\item{threads}{The number of CPU threads; by default, OpenMP's. LAPACK's part runs on one, so
+that the result does not depend on it.}
 }
 \value{
 A list of the \code{coefficients}, the weighted residual sum of squares \code{rss}, which leaves

@@ -113,6 +113,7 @@ test_that("the default lmax keeps full rank, and a poor one is reported", {
   expect_gt(smooth$lmax, 50)
   expect_equal(smooth$rank, 699)
   expect_equal(construct(s(lat, long, bs = "sphere", k = 200), quakes)$rank, 199)
+  expect_warning(fastgam(depth ~ s(lat, long, bs = "sphere", k = 2), data = quakes), "raised to 3")
   expect_warning(
     fit <- fastgam(
       depth ~ s(lat, long, bs = "sphere", k = 150, xt = list(lmax = 20)),
