@@ -103,7 +103,10 @@ penalty_root <- function(s, p) {
   # A unit diagonal keeps a light penalty's digits beside a heavy one's. It cannot be had where
   # rounding has left specks in the rows of unpenalised coefficients.
   scaled <- if (all(diag(s) > 0)) eigen_root(s, sqrt(diag(s)))
-  part <- scaled %||% eigen_root(s, rep(1, length(used))) %||% refuse_indefinite_penalty()
+  part <- scaled %||% eigen_root(s, rep(1, length(used)))
+  if (is.null(part)) {
+    abort("argument", "`S` must be positive semidefinite.")
+  }
   root <- matrix(0, nrow(part), p)
   root[, used] <- part
   root
