@@ -30,7 +30,7 @@ covariance_fields <- function(model, fit, post, scale) {
     F = post$F,
     R = rbind(root, matrix(0, ncol(root) - nrow(root), ncol(root)))
   )
-  if (length(fit$gradient) == 0) {
+  if (length(fit$gradient) == 0 || model$method == "GCV.Cp") {
     return(fields)
   }
   correction <- smoothing_uncertainty(model, fit, post$root, scale)
@@ -52,13 +52,14 @@ smoothing_uncertainty <- function(model, fit, root, scale) {
   decomposition <- eigen(fit$hessian, symmetric = TRUE)
   values <- pmax(decomposition$values, 0)
   ridged <- t(decomposition$vectors) / sqrt(values + 0.1)
-  result <- list(covariance = 0, sp_covariance = crossprod(ridged))
+  result <- list(sp_covariance = crossprod(ridged))
+  outer <- seq_along(fit$outer)
+  plain <- t(decomposition$vectors)[, outer, drop = FALSE] * ifelse(values > 0, 1 / sqrt(values), 0)
+  result$covariance <- tcrossprod(fit$jacobian %*% t(plain))
   rho <- seq_along(fit$rho)
   if (length(rho) == 0) {
     return(result)
   }
-  plain <- t(decomposition$vectors)[, rho, drop = FALSE] * ifelse(values > 0, 1 / sqrt(values), 0)
-  in_mean <- tcrossprod(fit$jacobian %*% t(plain))
 
   # The second part differentiates the Cholesky factor of X'WX + S, in gam()'s basis and order.
   inverse <- as_dense(model$inverse)
@@ -84,8 +85,10 @@ smoothing_uncertainty <- function(model, fit, root, scale) {
     },
     numeric(p^2)
   )
-  mixed <- changes %*% t(chol(result$sp_covariance[rho, rho]))
+  own <- rho + length(fit$theta)
+  mixed <- changes %*% t(chol(result$sp_covariance[own, own]))
   dim(mixed) <- c(p, p * length(rho))
-  result$covariance <- in_mean + scale * whitening %*% tcrossprod(tcrossprod(mixed), whitening)
+  result$covariance <- result$covariance +
+    scale * whitening %*% tcrossprod(tcrossprod(mixed), whitening)
   result
 }

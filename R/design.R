@@ -63,7 +63,7 @@ build_design <- function(parsed, rows, response, options, session) {
     vapply(specs, function(spec) spec$label, "")
   )
   check_size(vapply(blocks, block_columns, 0, margins = margins), labels)
-  passes <- if (response$family == "gaussian identity") 4 else 8
+  passes <- if (response$family$variant == "gaussian identity") 4 else 8
   engine <- open_engine(session, nrow(rows$frame), margins, response, blocks, passes)
 
   terms <- lapply(terms, function(term) {

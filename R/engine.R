@@ -39,31 +39,39 @@ block_columns <- function(margins, block) {
   prod(vapply(margins$all[block], function(margin) margin$columns, 0))
 }
 
-# `rows` has the family's name and any of y, prior, trials and offset. `blocks` and `passes` tell
-# the choice of device how much work there is.
-open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1) {
-  device <- choose_device(session, n, margins$all, blocks, passes)
-  simd <- .Call(ffi_cpu_info)$simd
+# `rows` has the `family`, as describe_family() gives it, and any of y, prior, trials and offset.
+# `blocks` and `passes` tell the choice of device how much work there is.
+open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1, device = NULL) {
+  device <- device %||% choose_device(session, n, margins$all, blocks, passes)
+  supported <- .Call(ffi_cpu_info)$simd
+  simd <- check_choice(getOption("fastgam.simd", supported), "fastgam.simd", supported)
   settings <- list(
     threads = session$threads,
     cache_bytes = session$control$cache_mb * 2^20,
     progress = progress_callback(session),
-    simd = match(check_choice(getOption("fastgam.simd", simd), "fastgam.simd", simd), simd),
+    simd = match(simd, supported),
     cuda = if (device == "cuda") cuda_options()
   )
+  if (rows$family$variant == "custom" && device == "cpu") {
+    session$libraries <- session$libraries %||% list(custom_library(rows$family$source, simd))
+    settings$library <- session$libraries[[1]]
+    if (is.null(settings$library)) rows$family <- tabulate_custom(rows$family)
+  }
   handle <- .Call(ffi_engine_open, c(list(n = n, margins = margins$all), rows), settings)
   session$handles <- c(session$handles, handle)
-  list(handle = handle, n = n, device = device)
+  engine <- list(handle = handle, n = n, device = device)
+  if (rows$family$variant == "tabulated") {
+    engine$relay <- tabulating(handle, n, rows)
+  }
+  engine
 }
-
-# For passes that use only the model matrix.
-no_response <- list(family = "gaussian identity")
 
 # Frees an engine before its session ends.
 close_engine <- function(engine) .Call(ffi_engine_close, engine$handle)
 
 # Returns `sums`, `scores`, `gram` and the row `outputs` numbered in `keep`, with keep's names.
-# inst/kernels/modes.h says what each mode computes.
+# inst/kernels/modes.h says what each mode computes, and src/core/engine.h what the arguments mean.
+# An engine's `relay`, if it has one, is the R function that runs its passes.
 run_pass <- function(
   engine,
   mode,
@@ -72,22 +80,32 @@ run_pass <- function(
   form = NULL,
   gram = FALSE,
   stride = 1,
-  parameters = 1,
+  scale = 1,
+  theta = NULL,
+  in_theta = FALSE,
+  fisher = FALSE,
+  table = NULL,
   keep = integer()
 ) {
-  request <- list(
-    mode = mode,
-    blocks = blocks,
-    coef = coef,
-    form = form,
-    gram = gram,
-    stride = stride,
-    parameters = parameters,
-    keep = keep
-  )
-  result <- .Call(ffi_pass, engine$handle, request)
+  request <- c(mget(names(formals(run_pass))[-1]), first = 0, count = 0)
+  result <- if (is.null(engine$relay)) {
+    .Call(ffi_pass, engine$handle, request)
+  } else {
+    engine$relay(request)
+  }
   names(result$outputs) <- names(keep)
   result
+}
+
+# The result of a pass, from its results on consecutive parts of the rows.
+add_passes <- function(parts) {
+  each <- function(name) lapply(parts, function(part) part[[name]])
+  c(
+    lapply(stats::setNames(nm = c("sums", "scores", "gram")), function(name) {
+      Reduce(`+`, each(name))
+    }),
+    list(outputs = do.call(Map, c(list(c), each("outputs"))))
+  )
 }
 
 column_means <- function(engine, blocks) {

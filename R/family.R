@@ -1,30 +1,9 @@
-# The families that the engine has kernels for, and what R needs to know about each.
-
-binomial_traits <- list(
-  links = c("logit", "probit", "cloglog"),
-  canonical = "logit",
-  scale = 1,
-  valid = function(low, high) low >= 0 && high <= 1,
-  must = "between 0 and 1; give counts as `cbind(successes, failures)`"
-)
-
-family_traits <- list(
-  gaussian = list(links = "identity", canonical = "identity", valid = function(low, high) TRUE),
-  binomial = binomial_traits,
-  poisson = list(
-    links = "log",
-    canonical = "log",
-    scale = 1,
-    valid = function(low, high) low >= 0,
-    must = "a count, so never negative"
-  ),
-  Gamma = list(
-    links = "log",
-    canonical = "inverse",
-    valid = function(low, high) low > 0,
-    must = "positive"
-  )
-)
+# What the engine needs to know about a family. describe_family() gives the fields that
+# src/ffi_family.c reads, with these for R:
+#
+#   object    the family, which the fit may change without changing the user's
+#   estimate  whether `theta` is to be estimated
+#   scale     the family's own scale, if it has one
 
 as_family <- function(family, envir) {
   explaining("family", "`family` is not a family", {
@@ -36,27 +15,113 @@ as_family <- function(family, envir) {
   if (!inherits(family, "family")) {
     abort("family", "`family` must be a family, such as `binomial()`.")
   }
-  if (!isTRUE(family$link %in% family_traits[[family$family[1]]]$links)) {
-    known <- vapply(family_traits, function(traits) paste(traits$links, collapse = ", "), "")
-    abort(
-      "unsupported",
-      "The %s family with the %s link is not supported.\nThese are: %s.",
-      family$family[1],
-      toString(family$link),
-      paste0(names(known), " (", known, ")", collapse = "; ")
-    )
+  family
+}
+
+is_extended <- function(family) inherits(family, "extended.family")
+
+family_description <- function(variant, ...) {
+  defaults <- list(
+    variant = variant,
+    distribution = "other",
+    link = "power",
+    power = 1,
+    quasi = FALSE,
+    guess = 0.1,
+    limits = c(0, 0),
+    theta = numeric(),
+    estimate = FALSE,
+    canonical = FALSE
+  )
+  given <- list(...)
+  replace(defaults, names(given), given)
+}
+
+describe_family <- function(family) {
+  if (inherits(family, "custom_family")) {
+    return(describe_custom(family))
+  }
+  if (inherits(family, "general.family")) {
+    abort("unsupported", "The %s family is not supported.", family$family[1])
+  }
+  family <- private_copy(family)
+  described <- describe_built_in(family) %||% describe_tabulated(family)
+  if (is_extended(family)) {
+    described$theta <- as.double(family$getTheta())
+    described$estimate <- isTRUE(family$n.theta > 0)
+  }
+  c(described, list(object = family, scale = own_scale(family)))
+}
+
+# An extended family keeps theta in an environment, which a fit must not overwrite.
+private_copy <- function(family) {
+  if (!is.function(family[["getTheta"]]) || !is_extended(family)) {
+    return(family)
+  }
+  shared <- environment(family$getTheta)
+  own <- list2env(as.list(shared, all.names = TRUE), parent = parent.env(shared))
+  for (name in names(family)) {
+    if (is.function(family[[name]]) && identical(environment(family[[name]]), shared)) {
+      environment(family[[name]]) <- own
+    }
   }
   family
 }
 
-kernel_name <- function(family) paste(family$family, family$link)
+own_scale <- function(family) {
+  name <- family$family[1]
+  if (is_extended(family)) {
+    scale <- family[["scale"]] %||% 1
+    if (scale > 0) scale
+  } else if (name %in% c("binomial", "poisson") || startsWith(name, "Negative Binomial")) {
+    1
+  }
+}
+
+# As in gam(), an extended family has only the likelihood criteria.
+choose_method <- function(method, family) {
+  method <- check_choice(method, "method", c("REML", "ML", "GCV.Cp", "fREML"))
+  if (method == "fREML" || (method == "GCV.Cp" && is_extended(family$object))) "REML" else method
+}
 
 # The scale for the engine, where 0 means that it is to be estimated.
-fixed_scale <- function(family, scale) {
+fixed_scale <- function(family, scale, method) {
   scale <- check_number(scale, "scale", "one finite number", is.finite)
-  own <- family_traits[[family$family]]$scale
-  if (!is.null(own) && !scale %in% c(0, own)) {
-    abort("argument", "`scale` cannot be changed from 1 for the %s family.", family$family)
+  own <- family[["scale"]]
+  if (is.null(own) || scale == 0) {
+    return(own %||% max(scale, 0))
   }
-  own %||% max(scale, 0)
+  adjustable <- method == "GCV.Cp" && family$object$family[1] %in% c("binomial", "poisson")
+  if (scale != own && !adjustable) {
+    abort(
+      "argument",
+      "`scale` cannot be changed from %g for the %s family.",
+      own,
+      family$object$family[1]
+    )
+  }
+  max(scale, 0)
 }
+
+# The family that a fit holds: at its estimate of theta, and with the derivatives that mgcv adds to
+# the families that it knows.
+fitted_family <- function(family, theta) {
+  object <- family$object
+  if (family$estimate) {
+    object$putTheta(theta)
+  }
+  label <- distributions[[family$distribution]]$label
+  if (is_extended(object) && !is.null(label)) {
+    object$family <- label(object$getTheta(TRUE))
+  }
+  if (inherits(object, "custom_family")) {
+    return(object)
+  }
+  for (complete in c(mgcv::fix.family.link, mgcv::fix.family.var, mgcv::fix.family.ls)) {
+    object <- tryCatch(complete(object), error = function(e) object)
+  }
+  object
+}
+
+# For passes that use only the model matrix.
+no_response <- list(family = family_description("gaussian identity"))

@@ -84,10 +84,13 @@ fastgam <- function(
   if (missing(threads) && !is.null(nthreads)) {
     threads <- check_count(nthreads[1], "nthreads", 1024)
   }
-  check_choice(method, "method", c("REML", "fREML"))
-  family <- as_family(family, parent.frame())
-  scale <- fixed_scale(family, scale)
-  gamma <- check_positive(gamma, "gamma")
+  family <- describe_family(as_family(family, parent.frame()))
+  method <- choose_method(method, family)
+  criterion <- list(
+    method = method,
+    scale = fixed_scale(family, scale, method),
+    gamma = check_positive(gamma, "gamma")
+  )
   options <- list(
     knots = check_knots(knots),
     sp = sp,
@@ -104,14 +107,17 @@ fastgam <- function(
     rows <- model_rows(parsed, data, call, na.action, session$threads)
     response <- read_response(rows, family)
     built <- build_design(parsed, rows, response, options, session)
-    model <- working_model(built$design, built$engine, family, scale, gamma)
+    if (family$variant == "custom") {
+      response <- c(response, start_custom(built$engine, built$design$blocks[1], response, session))
+    }
+    model <- working_model(built$design, built$engine, response, criterion)
     check_enough_rows(model, response$n_used)
     session$stage <- "Estimating the coefficients and smoothing parameters"
     fit <- fit_working_model(model, built$engine, control)
     session$stage <- "Computing fitted values and covariances"
     fields <- c(
-      fit_fields(built$engine, built$design, model, fit, response, family, session),
-      model_fields(parsed, built$design, rows, family, data),
+      fit_fields(built$engine, built$design, model, fit, response, session),
+      model_fields(parsed, built$design, rows, data),
       list(
         call = call,
         control = control,

@@ -49,28 +49,8 @@ require_gpu <- function() {
   }
 }
 
-cuda_state <- new.env(parent = emptyenv())
-
-kernel_sources <- function() {
-  files <- list.files(system.file("kernels", package = "fastgam"), full.names = TRUE)
-  texts <- vapply(files, function(file) readChar(file, file.size(file), useBytes = TRUE), "")
-  stats::setNames(texts, basename(files))
-}
-
-prepare_cache <- function(folder, keep = 200) {
-  dir.create(folder, showWarnings = FALSE, recursive = TRUE)
-  files <- list.files(folder, "^[0-9a-f]{16}\\.cubin", full.names = TRUE)
-  unlink(files[order(file.mtime(files), decreasing = TRUE)][-seq_len(keep)], expand = FALSE)
-  folder
-}
-
 cuda_options <- function() {
-  cuda_state$sources <- cuda_state$sources %||% kernel_sources()
-  folder <- path.expand(getOption("fastgam.cache_dir", tools::R_user_dir("fastgam", "cache")))
-  if (!identical(folder, cuda_state$cache)) {
-    cuda_state$cache <- prepare_cache(folder)
-  }
-  list(home = Sys.getenv("CUDA_HOME"), cache = cuda_state$cache, sources = cuda_state$sources)
+  list(home = Sys.getenv("CUDA_HOME"), cache = cache_folder(), sources = kernel_sources())
 }
 
 # Seconds for `passes` passes on each device, roughly fitted to docs/performance.md. The CPU works

@@ -30,7 +30,15 @@ fastgam_check <- function(object, rows = 10000, ...) {
 
 # Not for users' hands: summary() and others would take the sample's size for the fit's.
 keep_fitted_rows <- function(object, chosen) {
-  fields <- c("y", "fitted.values", "linear.predictors", "residuals", "prior.weights")
+  fields <- c(
+    "y",
+    "fitted.values",
+    "linear.predictors",
+    "residuals",
+    "prior.weights",
+    "row.deviance",
+    "row.score"
+  )
   object[fields] <- lapply(object[fields], function(x) x[chosen])
   object$model <- object$model[chosen, , drop = FALSE]
   object$na.action <- NULL

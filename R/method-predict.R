@@ -198,6 +198,9 @@ predict_mean <- function(object, design, covariance, response) {
     # fitted rows.
     result$fit <- result$fit + design$offset + (design$argument_offset %||% 0)
   }
+  if (response && is.function(object$family[["predict"]])) {
+    return(predict_by_family(object$family, result))
+  }
   if (response && design$engine$n > 0) {
     if (!is.null(covariance)) {
       result$se.fit <- result$se.fit * abs(object$family$mu.eta(result$fit))
@@ -205,6 +208,15 @@ predict_mean <- function(object, design, covariance, response) {
     result$fit <- object$family$linkinv(result$fit)
   }
   result
+}
+
+# Families such as ocat() predict from a model matrix and a covariance. One column of standard
+# errors, with a coefficient of zero and a variance of one, stands in for those.
+predict_by_family <- function(family, link) {
+  wanted <- !is.null(link$se.fit)
+  spread <- cbind(link$se.fit %||% numeric(length(link$fit)))
+  found <- family$predict(family, wanted, X = spread, beta = 0, off = link$fit, Vb = diag(1))
+  stats::setNames(found[seq_along(link)], names(link))
 }
 
 predict_terms <- function(object, design, covariance, with_mean, mean_type) {

@@ -1,4 +1,33 @@
-# mgcv's functions for a finished fit that are not methods, so that library(fastgam) is enough.
+# mgcv's families, and its functions for a finished fit that are not methods, so that
+# library(fastgam) is enough.
+
+#' @importFrom mgcv betar
+#' @export
+mgcv::betar
+
+#' @importFrom mgcv nb
+#' @export
+mgcv::nb
+
+#' @importFrom mgcv negbin
+#' @export
+mgcv::negbin
+
+#' @importFrom mgcv ocat
+#' @export
+mgcv::ocat
+
+#' @importFrom mgcv scat
+#' @export
+mgcv::scat
+
+#' @importFrom mgcv tw
+#' @export
+mgcv::tw
+
+#' @importFrom mgcv Tweedie
+#' @export
+mgcv::Tweedie
 
 #' @importFrom mgcv concurvity
 #' @export

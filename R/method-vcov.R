@@ -49,8 +49,14 @@ vcov.fastgam <- function(
 sandwich_covariance <- function(object, device, threads) {
   family <- object$family
   mu <- object$fitted.values
-  score <- (object$y - mu) / object$sig2 * family$mu.eta(object$linear.predictors)
-  score <- score / family$variance(mu)
-  root <- model_matrix_root(object, score^2, device, threads)
+  rate <- family$mu.eta(object$linear.predictors)
+  score <- if (inherits(family, "custom_family")) {
+    object$prior.weights * object$row.score
+  } else if (is_extended(family)) {
+    family$Dd(object$y, mu, family$getTheta(), object$prior.weights)$Dmu * rate / 2
+  } else {
+    (object$y - mu) * rate / family$variance(mu)
+  }
+  root <- model_matrix_root(object, (score / object$sig2)^2, device, threads)
   crossprod(root %*% object$Vp) / (1 - sum(object$edf) / length(mu))
 }

@@ -37,24 +37,13 @@ pirls_rows <- function(
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads")
 ) {
-  family <- as_family(family, parent.frame())
-  observed <- check_choice(curvature, "curvature", c("fisher", "observed")) == "observed"
+  family <- describe_family(as_family(family, parent.frame()))
+  fisher <- check_choice(curvature, "curvature", c("fisher", "observed")) == "fisher"
   scale <- check_positive(scale, "scale")
   n <- length(y)
   y <- check_row_vector(y, "y", n)
   eta <- check_row_vector(eta, "eta", n)
   weights <- check_row_vector(if (length(weights) == 1) rep(weights, n) else weights, "weights", n)
-  columns <- c(
-    "mu",
-    "grad_eta",
-    "w_fisher",
-    "w_hessian",
-    "w_solver",
-    "z_fisher",
-    "z_hessian",
-    "deviance",
-    "status"
-  )
 
   with_session(device, threads, fastgam_control(), function(session) {
     rows <- new_rows(list(eta = eta, weights = weights), session$threads)
@@ -66,13 +55,36 @@ pirls_rows <- function(
     if (column_range(rows, "weights")[1] < 0) {
       abort("argument", "`weights` must not be negative.")
     }
-    data <- list(family = kernel_name(family), y = y, prior = weights, offset = eta)
-    engine <- open_engine(session, n, new_margins(), data)
-    keep <- stats::setNames(seq_along(columns), columns)
-    result <- run_pass(engine, "detail", parameters = c(scale, observed), keep = keep)$outputs
+    result <- detail_rows(session, family, y, eta, weights, scale, fisher)[1:9]
     result$status <- as.integer(result$status)
+    if (family$variant == "custom") {
+      used <- weights * (result$status < 8)
+      result$mu <- family$object$linkinv(eta)
+      result$deviance <- result$deviance + custom_ceiling(family$object, y, used)
+    }
     list2DF(result, n)
   })
+}
+
+# Those columns, then the derivatives in eta of the observed weight and of the expected one.
+detail_rows <- function(
+  session,
+  family,
+  y,
+  eta,
+  weights = NULL,
+  scale = 1,
+  fisher = TRUE,
+  device = NULL
+) {
+  columns <- c(
+    c("mu", "grad_eta", "w_fisher", "w_hessian", "w_solver", "z_fisher", "z_hessian", "deviance"),
+    c("status", "w1", "w2", "fisher1")
+  )
+  rows <- list(family = family, y = y, prior = weights, offset = eta)
+  engine <- open_engine(session, length(y), new_margins(), rows, device = device)
+  keep <- stats::setNames(seq_along(columns), columns)
+  run_pass(engine, "detail", scale = scale, fisher = fisher, keep = keep)$outputs
 }
 
 check_row_vector <- function(x, name, n) {

@@ -1,5 +1,6 @@
 # The response, prior weights and offset, checked and in the engine's form: each is a double
-# vector, or NULL where the engine's default holds.
+# vector, or NULL where the engine's default holds. With them go the `family`, whose first theta
+# may depend on the response, and the `level` of eta that matches the response's mean.
 
 read_response <- function(rows, family) {
   name <- names(rows$frame)[1]
@@ -13,8 +14,54 @@ read_response <- function(rows, family) {
   if (response$n_used == 0) {
     abort("data", "No row has any weight: the `weights`, or the numbers of trials, are all zero.")
   }
-  check_response_range(response, name, family, rows$threads)
-  c(response, list(offset = read_offset(rows$frame), family = kernel_name(family)))
+  summary <- .Call(ffi_summarise, response$y, rows$threads)
+  check_response_range(response$y, summary, name, family)
+  prepare_response(
+    c(response, list(name = name, offset = read_offset(rows$frame), family = family)),
+    summary
+  )
+}
+
+prepare_response <- function(response, summary) {
+  described <- response$family
+  family <- described$object
+  if (is.function(family[["preinitialize"]])) {
+    changes <- explaining(
+      "response",
+      "The family refuses the response",
+      family$preinitialize(response$y, family)
+    )
+    response$y <- changes[["y"]] %||% response$y
+    response$family$theta <- as.double(changes[["Theta"]] %||% described$theta)
+    if (!all(is.finite(response$family$theta))) {
+      abort(
+        "response",
+        "The response `%s` is constant, so the %s family cannot be fitted.",
+        response$name,
+        family$family
+      )
+    }
+  }
+  if (described$distribution %in% c("gaussian", "scaled t") && family$link != "identity") {
+    response$family$guess <- 0.01 *
+      max(stats::sd(response$y), 1e-6 * abs(summary[["mean"]]), 1e-100, na.rm = TRUE)
+  }
+  if (described$variant == "custom") {
+    return(response)
+  }
+  if (described$variant == "tabulated") {
+    response <- c(response, initialise_tabulated(family, response))
+  }
+  mean <- if (is.null(response$prior)) {
+    summary[["mean"]]
+  } else {
+    drop(crossprod(response$prior, response$y)) / sum(response$prior)
+  }
+  c(response, list(level = suppressWarnings(family$linkfun(mean))))
+}
+
+is_binomial <- function(family) {
+  family$distribution == "binomial" || family$object$family[1] %in% c("binomial", "quasibinomial")
 }
 
 read_weights <- function(rows) {
@@ -41,15 +88,24 @@ read_offset <- function(frame) {
 
 read_single_response <- function(rows, name, family) {
   y <- rows$frame[[1]]
-  if (is.factor(y) && family$family == "binomial") {
+  if (is.factor(y) && is_binomial(family)) {
     return(as.double(unclass(y) != 1L))
+  }
+  if (is.ordered(y) && family$distribution == "ordered" && nlevels(y) == length(family$theta) + 2) {
+    return(as.double(y))
   }
   if (is.factor(y) || !(is.numeric(unclass(y)) || is.logical(y))) {
     abort(
       "response",
       "The response `%s` must be %s, not %s.",
       name,
-      if (family$family == "binomial") "numeric, logical or a factor" else "numeric",
+      if (is_binomial(family)) {
+        "numeric, logical or a factor"
+      } else if (family$distribution == "ordered") {
+        "numeric, or an ordered factor that has every category"
+      } else {
+        "numeric"
+      },
       class(y)[1]
     )
   }
@@ -59,7 +115,7 @@ read_single_response <- function(rows, name, family) {
 # Successes and failures become a proportion, whose weight includes the number of trials.
 read_counts <- function(rows, name, prior, family) {
   counts <- rows$frame[[1]]
-  if (family$family != "binomial" || ncol(counts) != 2 || !is.numeric(counts)) {
+  if (!is_binomial(family) || ncol(counts) != 2 || !is.numeric(counts)) {
     abort(
       "response",
       "The response `%s` is a matrix, which must be two columns of counts for a binomial family.",
@@ -77,18 +133,39 @@ read_counts <- function(rows, name, prior, family) {
   )
 }
 
-check_response_range <- function(response, name, family, threads) {
-  traits <- family_traits[[family$family]]
-  range <- .Call(ffi_summarise, response$y, threads)
-  if (!traits$valid(range[["low"]], range[["high"]])) {
+check_response_range <- function(y, summary, name, family) {
+  traits <- distributions[[family$distribution]]
+  if (family$distribution == "tweedie" && family$limits[1] == 2) {
+    traits <- above_zero
+  }
+  if (family$distribution == "ordered") {
+    count <- length(family$theta) + 2
+    traits <- list(
+      valid = function(low, high) low >= 1 && high <= count && all(y == round(y)),
+      must = sprintf("a whole number from 1 to %d", count)
+    )
+  }
+  if (!is.null(traits$valid) && !traits$valid(summary[["low"]], summary[["high"]])) {
     abort(
       "response",
       "The response `%s` ranges from %g to %g, but for the %s family it must be %s.",
       name,
-      range[["low"]],
-      range[["high"]],
-      family$family,
+      summary[["low"]],
+      summary[["high"]],
+      family$object$family,
       traits$must
     )
+  }
+  if (family$variant == "custom" && !is.null(family$object$valid)) {
+    refused <- which(!explaining("family", "`valid` failed", family$object$valid(y)) %in% TRUE)
+    if (length(refused) > 0) {
+      abort(
+        "response",
+        "The response `%s` has the value %g, which the %s family does not allow.",
+        name,
+        y[refused[1]],
+        family$object$family
+      )
+    }
   }
 }

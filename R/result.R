@@ -1,133 +1,192 @@
 # Turns a converged working model into the fields of a gam.
 
 # The one pass that returns rows. inst/kernels/modes.h sets the order of its results.
-fitted_rows <- function(engine, model, fit, post) {
+fitted_rows <- function(engine, model, fit, post, family) {
+  keep <- c(linear.predictors = 1L, fitted.values = 2L, residuals = 3L, weights = 4L, hat = 5L)
   found <- run_pass(
     engine,
     "fitted",
     model$blocks,
     coef = block_times(model$maps, fit$beta),
     form = block_sandwich(model$maps, post$covariance),
-    parameters = exp(fit$log_scale),
-    keep = c(linear.predictors = 1L, fitted.values = 2L, residuals = 3L, weights = 4L, hat = 5L)
+    scale = exp(fit$log_scale),
+    theta = fit$theta,
+    keep = c(keep, if (family$variant == "custom") c(row.deviance = 6L, row.score = 7L))
   )
-  names(found$sums) <- c("deviance", "pearson", "skew", "loglik", "adrift")
+  names(found$sums) <- fitted_sums
   found
 }
 
-# Fletcher's (2012) estimate. Unlike gam(), it does not count rows of weight zero.
-estimate_scale <- function(sums, n_used, edf) {
-  sums[["pearson"]] / (n_used - edf) / (1 + max(-0.9, sums[["skew"]] / n_used))
+fitted_sums <- c("deviance", "pearson", "skew", "loglik", "adrift", "least")
+
+# An extended family reports the criterion's scale. The others report Fletcher's (2012) estimate,
+# which unlike gam()'s does not count rows of weight zero.
+reported_scale <- function(model, fit, rows, response, edf) {
+  family <- response$family
+  if (model$scale > 0) {
+    return(model$scale)
+  }
+  skew <- if (family$variant == "tabulated" && !is_extended(family$object)) {
+    tabulated_skew(family$object, response, rows$outputs$fitted.values)
+  } else {
+    rows$sums[["skew"]]
+  }
+  n <- response$n_used
+  scale <- rows$sums[["pearson"]] / (n - edf) / (1 + max(-0.9, skew / n))
+  # An exact fit leaves no residuals.
+  if (is_extended(family$object) || !isTRUE(scale > 0)) exp(fit$log_scale) else scale
 }
 
-# The AIC of the family object, before the model's degrees of freedom are added.
-family_aic <- function(family, model, fit, sums, response) {
+# The AIC of the family object, before the model's degrees of freedom are added. It is at the
+# criterion's scale, or under GCV at the reported one.
+family_aic <- function(engine, model, fit, sums, response, reported) {
+  family <- response$family
   loglik <- sums[["loglik"]]
-  if (family$family == "gaussian") {
+  if (family$quasi) {
+    return(NA_real_)
+  }
+  if (family$distribution == "gaussian") {
     # gaussian()$aic has its own variance in place of the criterion's.
     n <- response$n_used
     own <- if (model$scale > 0) model$scale * sum(response$prior %||% n) else sums[["deviance"]]
     scale <- exp(fit$log_scale)
     loglik <- loglik + (sums[["deviance"]] / scale - n - n * log(own / n / scale)) / 2
+  } else if (model$method == "GCV.Cp" && !identical(family[["scale"]], reported)) {
+    coef <- block_times(model$maps, fit$beta)
+    loglik <- run_pass(
+      engine,
+      "fitted",
+      model$blocks,
+      coef,
+      scale = family[["scale"]] %||% reported
+    )$sums[fitted_sums == "loglik"]
   }
-  -2 * loglik + 2 * is.null(family_traits[[family$family]]$scale)
+  -2 * loglik + 2 * is.null(family[["scale"]])
 }
 
-# The deviance with only an intercept. As in gam(), the offset counts if the model has both.
-null_deviance <- function(engine, design, response, family, session) {
-  ones <- design$blocks[1]
-  mean <- if (is.null(response$prior)) {
-    .Call(ffi_summarise, response$y, session$threads)[["mean"]]
-  } else {
-    drop(crossprod(response$prior, response$y)) / sum(response$prior)
+# The fields that the kind of family decides: the rows, the family, the deviances and the AIC.
+family_fields <- function(engine, design, model, fit, rows, response, scale) {
+  family <- fitted_family(response$family, fit$theta)
+  fields <- c(rows$outputs, list(family = family, deviance = rows$sums[["deviance"]]))
+  if (response$family$variant == "tabulated") {
+    own_scale <- if (model$method == "GCV.Cp") scale else exp(fit$log_scale)
+    own <- tabulated_summary(family, response, rows$outputs, own_scale, design$intercept)
+    fields$family$family <- own[["family"]] %||% family$family
+    own <- own[intersect(names(own), c("deviance", "null.deviance", "aic"))]
+    fields[names(own)] <- own
   }
-  level <- family$linkfun(mean)
-  if (!is.finite(level)) {
-    return(0)
+  fields$aic <- fields[["aic"]] %||% family_aic(engine, model, fit, rows$sums, response, scale)
+  fields$null.deviance <- fields[["null.deviance"]] %||%
+    null_deviance(engine, design, response, family, fit$theta)
+
+  # For these the engine's deviance is -2 log-likelihood.
+  ceiling <- -rows$sums[["least"]]
+  if (response$family$variant == "custom") {
+    ceiling <- custom_ceiling(family, response$y, response$prior)
+    fields$row.deviance <- fields$row.deviance + ceiling
+    fields$fitted.values <- family$linkinv(fields$linear.predictors)
   }
-  if (!is.null(response$offset)) {
-    if (!design$intercept) {
-      return(sum(family$dev.resids(response$y, rep(mean, engine$n), response$prior %||% 1)))
+  fields$deviance <- fields$deviance + sum(ceiling)
+  fields$null.deviance <- fields$null.deviance + sum(ceiling)
+  if (response$n_used < engine$n) {
+    fields$residuals[response$prior == 0] <- NA
+  }
+  fields
+}
+
+# The criterion as gam() reports it. The engine has GCV and UBRE in units of log-likelihood.
+criterion_fields <- function(model, fit) {
+  method <- model$method
+  value <- fit$criterion
+  slope <- 1
+  if (method == "GCV.Cp") {
+    known <- model$scale > 0
+    method <- if (known) "UBRE" else "GCV"
+    value <- if (known) {
+      model$scale * (2 * value / model$n_used - 1)
+    } else {
+      exp(2 * value / model$n_used)
     }
-    null <- list(
-      blocks = ones,
-      maps = list(cbind("(Intercept)" = 1)),
-      sp = numeric(),
-      links = integer()
-    )
-    model <- working_model(null, engine, family, fixed_scale(family, 0), 1)
-    level <- block_times(model$maps, fit_working_model(model, engine, session$control)$beta)
+    slope <- 2 * (if (known) model$scale else value) / model$n_used
   }
-  run_pass(engine, "newton", ones, coef = cbind(level))$sums[1]
+  list(
+    gcv.ubre = stats::setNames(value, model$method),
+    method = method,
+    reml.scale = if (model$method == "GCV.Cp") NA_real_ else exp(fit$log_scale),
+    optimizer = c("outer", "newton"),
+    iter = fit$passes,
+    converged = fit$converged,
+    boundary = fit$boundary,
+    outer.info = if (length(fit$gradient) > 0) {
+      list(
+        conv = if (fit$converged) {
+          "full convergence"
+        } else if (fit$boundary) {
+          "step failed"
+        } else {
+          "iteration limit reached"
+        },
+        iter = fit$iterations,
+        grad = slope * fit$gradient,
+        hess = slope * fit$hessian
+      )
+    }
+  )
 }
 
-fit_fields <- function(engine, design, model, fit, response, family, session) {
+fit_fields <- function(engine, design, model, fit, response, session) {
   post <- posterior(model, fit)
-  rows <- fitted_rows(engine, model, fit, post)
-  sums <- rows$sums
+  rows <- fitted_rows(engine, model, fit, post, response$family)
   edf <- sum(post$edf)
-  scale <- if (model$scale > 0) model$scale else estimate_scale(sums, response$n_used, edf)
-  if (!isTRUE(scale > 0)) {
-    scale <- exp(fit$log_scale)
-  } # An exact fit leaves no residuals.
-  fields <- covariance_fields(model, fit, post, scale)
+  scale <- reported_scale(model, fit, rows, response, edf)
+  fields <- c(
+    family_fields(engine, design, model, fit, rows, response, scale),
+    covariance_fields(model, fit, post, scale),
+    criterion_fields(model, fit)
+  )
+  fields$aic <- fields$aic + 2 * edf
   names(fields$edf) <- names(fields$edf1) <- design$names
   constant <- function(value) .Call(ffi_constant, value, engine$n, session$threads)
-  if (response$n_used < engine$n) {
-    rows$outputs$residuals[response$prior == 0] <- NA
-  }
   free <- design$sp < 0
-  warn_about_fit(fit, sums[["adrift"]], family)
+  warn_about_fit(fit, rows$sums[["adrift"]], response$family)
 
   c(
-    rows$outputs,
     fields,
     list(
       coefficients = stats::setNames(drop(block_times(model$forward, fit$beta)), design$names),
       y = response$y,
       prior.weights = response$prior %||% constant(1),
       offset = response$offset %||% constant(0),
-      deviance = sums[["deviance"]],
-      null.deviance = null_deviance(engine, design, response, family, session),
-      df.null = response$n_used - 1,
+      df.null = response$n_used - !is_extended(response$family$object),
       df.residual = response$n_used - edf,
-      aic = family_aic(family, model, fit, sums, response) + 2 * edf,
       sig2 = scale,
       scale = scale,
       scale.estimated = model$scale == 0,
-      reml.scale = exp(fit$log_scale),
       sp = stats::setNames(exp(fit$rho), names(design$sp)[free]),
-      gcv.ubre = c(REML = fit$criterion),
-      method = "REML",
-      optimizer = c("outer", "newton"),
-      rank = length(fit$beta),
-      iter = fit$passes,
-      converged = fit$converged,
-      boundary = FALSE
-    ),
-    if (sum(free) < length(fit$sp)) list(full.sp = stats::setNames(fit$sp, names(design$links))),
-    if (length(fit$gradient) > 0) {
-      list(
-        outer.info = list(
-          conv = if (fit$converged) "full convergence" else "iteration limit reached",
-          iter = fit$iterations,
-          grad = fit$gradient,
-          hess = fit$hessian
-        )
-      )
-    }
+      full.sp = if (sum(free) < length(fit$sp)) stats::setNames(fit$sp, names(design$links)),
+      rank = length(fit$beta)
+    )
   )
 }
 
 warn_about_fit <- function(fit, adrift, family) {
-  if (!fit$converged) {
+  if (fit$boundary) {
+    warn(
+      "convergence",
+      paste(
+        "The fit stopped at the edge of the range that the link allows, so its results are",
+        "unreliable. Use a link that keeps every mean valid, such as the log or the logit."
+      )
+    )
+  } else if (!fit$converged) {
     warn(
       "convergence",
       "The fit had not converged after %d iterations, so its results are unreliable.",
       fit$iterations
     )
   }
-  if (adrift > 0 && family$family %in% c("binomial", "poisson")) {
+  bounded <- family$distribution %in% c("binomial", "poisson", "negative binomial", "tweedie")
+  if (adrift > 0 && bounded && family$link != "power") {
     warn(
       "separation",
       paste(
@@ -141,7 +200,7 @@ warn_about_fit <- function(fit, adrift, family) {
 
 # The fields that describe the model and its data. Like gam(), this cuts every formula's link to
 # the caller's workspace, which saveRDS() would otherwise write out.
-model_fields <- function(parsed, design, rows, family, data) {
+model_fields <- function(parsed, design, rows, data) {
   detach_from_caller <- function(x) `environment<-`(x, globalenv())
   frame <- rows$frame
   terms <- attr(frame, "terms") <- detach_from_caller(attr(frame, "terms"))
@@ -154,7 +213,6 @@ model_fields <- function(parsed, design, rows, family, data) {
   prediction <- structure(listing(parsed$predictors), full = listing(all.vars(terms)))
   null_dimensions <- vapply(design$smooths, function(smooth) as.double(smooth$null.space.dim), 0)
   list(
-    family = mgcv::fix.family.ls(mgcv::fix.family.var(mgcv::fix.family.link(family))),
     formula = detach_from_caller(parsed$formula),
     terms = terms,
     pterms = detach_from_caller(design$pterms),

@@ -9,40 +9,64 @@ subsample_stride <- function(n, columns) {
   if (stride < 3) 1 else stride
 }
 
-# `design` has blocks, maps and the fields from index_penalties().
-working_model <- function(design, engine, family, scale, gamma) {
+# `design` has blocks, maps and the fields from index_penalties(), and `criterion` has the
+# method, scale and gamma.
+working_model <- function(design, engine, response, criterion) {
+  family <- response$family
+  start_pass <- function(stride) {
+    guess <- if (!is.null(response$guess)) {
+      cbind(response$guess[.Call(ffi_sample_rows, engine$n, stride)])
+    }
+    start <- run_pass(engine, "start", design$blocks, gram = TRUE, stride = stride, table = guess)
+    if (!all(is.finite(start$scores))) {
+      abort(
+        "response",
+        "The response `%s` gives no starting values that the family's link allows.",
+        response$name
+      )
+    }
+    start
+  }
   bases <- lapply(column_spans(design$maps), diagonalise_columns, terms = design$penalised)
   stride <- subsample_stride(engine$n, sum(vapply(design$maps, ncol, 0)))
-  start <- run_pass(engine, "start", design$blocks, gram = TRUE, stride = stride)
+  start <- start_pass(stride)
   reduced <- identify_columns(start$gram, design$maps, bases)
   inflation <- stride
   if (stride > 1 && reduced$aliased > 0) {
     # The subsample may merely lack some rare level.
-    start <- run_pass(engine, "start", design$blocks, gram = TRUE)
+    start <- start_pass(1)
     reduced <- identify_columns(start$gram, design$maps, bases)
     inflation <- 1
   }
 
   part <- function(name) lapply(reduced$bases, function(basis) basis[[name]])
   penalties <- collect_penalties(reduced$bases)
+  restricted <- criterion$method == "REML"
   model <- list(
     blocks = design$blocks,
     maps = Map(`%*%`, design$maps, part("forward")),
     forward = part("forward"),
     inverse = part("inverse"),
-    log_jacobian = reduced$log_jacobian,
-    null_dimension = sum(rowSums(penalties$penalties) == 0) + reduced$aliased,
-    scale = scale,
-    gamma = gamma,
+    log_jacobian = restricted * reduced$log_jacobian,
+    null_dimension = restricted * (sum(rowSums(penalties$penalties) == 0) + reduced$aliased),
+    n_used = response$n_used,
     stride = stride,
-    constant_weights = kernel_name(family) == "gaussian identity",
-    canonical = family$link == family_traits[[family$family]]$canonical
+    constant_weights = family$variant == "gaussian identity",
+    canonical = family$canonical
   )
-  model <- c(model, penalties)
+  model <- c(model, criterion, penalties)
   if (nrow(model$penalties) == 0) {
     abort("formula", "The model has no coefficient that the data can determine.")
   }
-  c(model, starting_values(model, design, inflation * start$gram, inflation * start$scores))
+  values <- starting_values(
+    model,
+    design,
+    inflation * start$gram,
+    inflation * start$scores,
+    response$level
+  )
+  values$outer <- c(values$outer, if (family$estimate) family$theta)
+  c(model, values)
 }
 
 # Only unpenalised columns can be aliased. They are kept in gam()'s order of preference: the
@@ -95,8 +119,9 @@ keep_columns <- function(basis, keep) {
   )
 }
 
-# One penalised least squares step from the family's first guess at each row's mean.
-starting_values <- function(model, design, raw_gram, raw_score) {
+# One penalised least squares step from the family's first guess at each row's mean, and the
+# coefficients nearest to a constant `level` in case that step leaves the range of the link.
+starting_values <- function(model, design, raw_gram, raw_score, level) {
   information <- unlist(Map(
     function(map, at) colSums(map * (raw_gram[at, at, drop = FALSE] %*% map)),
     design$maps,
@@ -111,17 +136,34 @@ starting_values <- function(model, design, raw_gram, raw_score) {
   diag(gram) <- diag(gram) * (1 + 1e-10)
   gram <- gram + penalty_matrix(model, pmax(sp, 1e-3 * guess)[design$links])
   root <- explaining("numerical", "The model's columns are too nearly collinear", chol(gram))
-  score <- block_times(transposed(model$maps), raw_score)
+  scores <- block_times(transposed(model$maps), cbind(raw_score, raw_gram[, 1] * level))
+  solved <- backsolve(root, backsolve(root, scores, transpose = TRUE))
   list(
-    beta = drop(backsolve(root, backsolve(root, score, transpose = TRUE))),
-    rho = log(guess[free]),
+    beta = solved[, 1],
+    safe_beta = solved[, 2],
+    outer = log(guess[free]),
+    n_rho = sum(free),
     fixed = as.double(sp)[design$links],
     owner = as.integer(cumsum(free) * free - 1)[design$links]
   )
 }
 
 fit_working_model <- function(model, engine, control) {
-  fit <- .Call(ffi_fit, engine$handle, model, c(control, stride = model$stride))
+  relay <- if (!is.null(engine$relay)) function(request) do.call(run_pass, c(list(engine), request))
+  fit <- .Call(
+    ffi_fit,
+    engine$handle,
+    model,
+    c(control, list(stride = model$stride, relay = relay))
+  )
+  is_rho <- seq_along(fit$outer) <= model$n_rho
+  fit$rho <- fit$outer[is_rho]
+  fit$theta <- if (!all(is_rho)) fit$outer[!is_rho]
+  # gam() puts theta before rho.
+  order <- order(c(is_rho, TRUE)[seq_along(fit$gradient)])
+  fit$gradient <- fit$gradient[order]
+  fit$hessian <- fit$hessian[order, order, drop = FALSE]
+  fit$jacobian <- fit$jacobian[, order(is_rho), drop = FALSE]
   fit$sp <- model$fixed
   fit$sp[model$owner >= 0] <- exp(fit$rho[model$owner[model$owner >= 0] + 1])
   fit$criterion <- fit$criterion + model$log_jacobian

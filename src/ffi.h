@@ -26,6 +26,12 @@ void ffi_begin(ffi_call *call, SEXP progress);
 /* Frees the arena, then raises the status or resumes an interrupted jump. */
 void ffi_end(ffi_call *call, fg_status status);
 
+/* Calls `body`, which may use R, from within the engine. An error or an interrupt becomes a status.
+ */
+fg_status ffi_guard(const fg_context *context, SEXP (*body)(void *), void *data);
+/* Raises an error of class fastgam_error_<class>. */
+void ffi_raise(const char *class, const char *message);
+
 /* Readers. A negative length accepts any; a mismatch is an internal error. */
 void ffi_require(int condition, const char *what);
 void ffi_require_memory(int granted);
@@ -46,8 +52,11 @@ fg_engine *ffi_engine_of(SEXP handle);
 SEXP ffi_progress_of(SEXP handle);
 /* `blocks` is a list of vectors of margin numbers. The result lasts until .Call() returns. */
 fg_design ffi_design(const fg_engine *engine, SEXP blocks);
-fg_family ffi_family(SEXP name);
+fg_family ffi_family(SEXP from);
 fg_mode ffi_mode(SEXP name);
+const char *ffi_mode_name(fg_mode mode);
+/* An engine like `engine`, whose passes are run by the R function `relay`, if that is not NULL. */
+fg_engine ffi_relayed(const fg_engine *engine, SEXP relay);
 fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena);
 fg_radial_function ffi_radial_function(SEXP from);
 /* The strings stay R's. */

@@ -1,5 +1,7 @@
 /* Engine handles: R's description of the rows, attached to a back end. */
+#include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cpu/backend.h"
 #include "cpu/kernels.h"
@@ -11,28 +13,26 @@ typedef struct {
   fg_engine engine;
   fg_arena arena;
   fg_cuda_options cuda;
+  void *library; /* a custom family's */
 } owner;
 
 static void finalise(SEXP handle) {
   owner *own = R_ExternalPtrAddr(handle);
   if (!own) return;
   if (own->engine.backend) own->engine.backend->release(&own->engine);
+  if (own->library) dlclose(own->library);
   fg_arena_free(&own->arena);
   free(own);
   R_ClearExternalPtr(handle);
   R_SetExternalPtrProtected(handle, R_NilValue);
 }
 
-#define NAME_OF(id, name) name,
-
-fg_mode ffi_mode(SEXP name) {
-  static const char *const modes[] = { FG_MODES(NAME_OF) };
-  return ffi_position(ffi_string(name), modes, FG_N_MODES);
-}
-
-fg_family ffi_family(SEXP name) {
-  static const char *const families[] = {FG_FAMILIES(NAME_OF)};
-  return ffi_position(ffi_string(name), families, FG_N_FAMILIES);
+/* Opened here and not by R, which allows few libraries and does not count their users. */
+static void load_custom(SEXP path, owner *own) {
+  own->library = dlopen(ffi_string(path), RTLD_NOW | RTLD_LOCAL);
+  void *loop = own->library ? dlsym(own->library, "fg_run_custom") : NULL;
+  if (!loop) ffi_raise("compile", dlerror());
+  memcpy(&own->engine.data.custom_loop, &loop, sizeof loop);
 }
 
 static fg_data read_data(SEXP from, fg_arena *arena) {
@@ -42,10 +42,15 @@ static fg_data read_data(SEXP from, fg_arena *arena) {
   ffi_require_memory(margins != NULL);
   for (int m = 0; margins && m < Rf_length(list); m++)
     margins[m] = ffi_margin(VECTOR_ELT(list, m), n, arena);
+  SEXP described = ffi_field(from, "family");
+  SEXP source = ffi_field(described, "source");
+  const fg_family family = ffi_family(described);
   return (fg_data){.n = n,
                    .n_margins = Rf_length(list),
                    .margins = margins,
-                   .family = ffi_family(ffi_field(from, "family")),
+                   .family = family,
+                   .theta = ffi_doubles(ffi_field(described, "theta"), family.n_theta),
+                   .custom_source = family.variant == FG_CUSTOM ? ffi_string(source) : NULL,
                    .y = ffi_optional_doubles(ffi_field(from, "y"), n),
                    .prior = ffi_optional_doubles(ffi_field(from, "prior"), n),
                    .trials = ffi_optional_doubles(ffi_field(from, "trials"), n),
@@ -72,6 +77,7 @@ static SEXP ffi_engine_open(SEXP data, SEXP settings) {
   } else {
     engine->options = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
     ffi_require(engine->options != NULL, "This processor lacks that instruction set.");
+    if (engine->data.custom_source) load_custom(ffi_field(settings, "library"), own);
   }
   engine->backend = cuda != R_NilValue ? &fg_cuda_backend : &fg_cpu_backend;
 

@@ -18,9 +18,13 @@ static void read_pieces(SEXP maps, fg_model *model) {
 }
 
 static fg_model read_model(SEXP from, const fg_design *design) {
+  static const char *const methods[] = {"REML", "ML", "GCV.Cp"};
   fg_model model = {.design = design,
                     .n_penalties = Rf_length(ffi_field(from, "owner")),
-                    .n_rho = Rf_length(ffi_field(from, "rho")),
+                    .n_rho = (int)ffi_number(from, "n_rho"),
+                    .n_outer = Rf_length(ffi_field(from, "outer")),
+                    .method = ffi_position(ffi_string(ffi_field(from, "method")), methods, 3),
+                    .n_used = ffi_number(from, "n_used"),
                     .null_dimension = (int)ffi_number(from, "null_dimension"),
                     .scale = ffi_number(from, "scale"),
                     .gamma = ffi_number(from, "gamma"),
@@ -53,32 +57,37 @@ static double *copy_into(SEXP result, int index, SEXP from, int length) {
 }
 
 static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
-  fg_engine *engine = ffi_engine_of(handle);
-  const fg_design design = ffi_design(engine, ffi_field(description, "blocks"));
+  fg_engine engine = ffi_relayed(ffi_engine_of(handle), ffi_field(settings, "relay"));
+  const fg_design design = ffi_design(&engine, ffi_field(description, "blocks"));
   const fg_model model = read_model(description, &design);
   const fg_control control = {.stride = (int64_t)ffi_number(settings, "stride"),
                               .tolerance = ffi_number(settings, "tolerance"),
                               .max_iterations = (int)ffi_number(settings, "max_iterations")};
-  const int size = model.n_rho + (model.scale == 0);
+  const int size = fg_criterion_size(&model);
+  ffi_require(fg_n_theta(&model) == 0 || fg_n_theta(&model) == engine.data.family.n_theta,
+              "The model's theta is not the family's.");
 
-  const char *names[] = {"beta",      "rho",       "gram",       "jacobian", "gradient",  "hessian",
-                         "criterion", "log_scale", "iterations", "passes",   "converged", ""};
+  const char *names[] = {"beta",      "outer",     "gram",      "jacobian",   "gradient",
+                         "hessian",   "criterion", "log_scale", "iterations", "passes",
+                         "converged", "boundary",  ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   fg_fit fit = {.beta = copy_into(result, 0, ffi_field(description, "beta"), model.p),
-                .rho = copy_into(result, 1, ffi_field(description, "rho"), model.n_rho),
+                .outer = copy_into(result, 1, ffi_field(description, "outer"), model.n_outer),
+                .safe_beta = ffi_doubles(ffi_field(description, "safe_beta"), model.p),
                 .gram = ffi_new_doubles(result, 2, model.p, model.p),
-                .jacobian = ffi_new_doubles(result, 3, model.p, model.n_rho),
+                .jacobian = ffi_new_doubles(result, 3, model.p, model.n_outer),
                 .gradient = ffi_new_doubles(result, 4, size, -1),
                 .hessian = ffi_new_doubles(result, 5, size, size)};
   ffi_call call;
   ffi_begin(&call, ffi_progress_of(handle));
-  ffi_end(&call, fg_fit_model(engine, &call.context, &model, &control, &fit));
+  ffi_end(&call, fg_fit_model(&engine, &call.context, &model, &control, &fit));
 
   SET_VECTOR_ELT(result, 6, Rf_ScalarReal(fit.criterion));
   SET_VECTOR_ELT(result, 7, Rf_ScalarReal(fit.log_scale));
   SET_VECTOR_ELT(result, 8, Rf_ScalarInteger(fit.iterations));
   SET_VECTOR_ELT(result, 9, Rf_ScalarInteger(fit.passes));
   SET_VECTOR_ELT(result, 10, Rf_ScalarLogical(fit.converged));
+  SET_VECTOR_ELT(result, 11, Rf_ScalarLogical(fit.boundary));
   UNPROTECT(1);
   return result;
 }

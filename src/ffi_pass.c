@@ -19,26 +19,40 @@ static SEXP ffi_pass(SEXP handle, SEXP request) {
   const fg_design design = ffi_design(engine, ffi_field(request, "blocks"));
   const R_xlen_t q = design.columns;
   SEXP coef = ffi_field(request, "coef");
-  SEXP parameters = ffi_field(request, "parameters");
-  fg_pass pass = {.mode = ffi_mode(ffi_field(request, "mode")),
-                  .design = &design,
-                  .stride = (int64_t)ffi_number(request, "stride"),
-                  .n_coef = coef == R_NilValue ? 0 : Rf_ncols(coef),
-                  .form = ffi_optional_doubles(ffi_field(request, "form"), q * q)};
-  pass.coef = ffi_optional_doubles(coef, q * pass.n_coef);
-  ffi_require(pass.stride >= 1 && Rf_length(parameters) <= FG_MAX_PARAMETERS,
+  SEXP table = ffi_field(request, "table");
+  fg_pass pass = {
+      .mode = ffi_mode(ffi_field(request, "mode")),
+      .design = &design,
+      .stride = (int64_t)ffi_number(request, "stride"),
+      .first = (int64_t)ffi_number(request, "first"),
+      .count = (int64_t)ffi_number(request, "count"),
+      .scale = ffi_number(request, "scale"),
+      .theta = ffi_optional_doubles(ffi_field(request, "theta"), engine->data.family.n_theta),
+      .in_theta = (int)ffi_number(request, "in_theta"),
+      .fisher = (int)ffi_number(request, "fisher"),
+      .n_table = table == R_NilValue ? 0 : Rf_ncols(table),
+      .n_coef = coef == R_NilValue ? 0 : Rf_ncols(coef),
+      .form = ffi_optional_doubles(ffi_field(request, "form"), q * q)};
+  ffi_require(pass.stride >= 1 && pass.first >= 0 && pass.first % 8 == 0 && pass.count >= 0,
               "A pass is malformed.");
-  for (int i = 0; i < Rf_length(parameters); i++)
-    pass.parameters[i] = ffi_doubles(parameters, -1)[i];
-  fg_pass_shape(&pass, (int)ffi_number(request, "gram"));
+  fg_pass_shape(&pass, &engine->data, (int)ffi_number(request, "gram"));
+  ffi_require(pass.first + pass.count <= fg_sample_size(engine->data.n, pass.stride),
+              "A pass is too long.");
+  pass.coef = ffi_optional_doubles(coef, q * pass.n_coef);
+  pass.table = ffi_optional_doubles(table, pass.count * pass.n_table);
+  ffi_require(engine->data.family.variant != FG_TABULATED || pass.n_table == FG_TABLE_COLUMNS ||
+                  pass.mode == FG_MOMENTS || pass.mode == FG_PREDICT,
+              "A pass lacks its table.");
+
+  ffi_require(engine->data.family.variant != FG_CUSTOM || pass.mode != FG_START || pass.table,
+              "A pass lacks its guess.");
 
   const char *names[] = {"sums", "scores", "gram", "outputs", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   pass.sums = ffi_new_doubles(result, 0, pass.n_sums, -1);
   pass.scores = ffi_new_doubles(result, 1, q, pass.n_scores);
   pass.grams = ffi_new_doubles(result, 2, q, design.columns * pass.n_grams);
-  pass.outputs = new_outputs(result, &pass, ffi_field(request, "keep"),
-                             fg_sample_size(engine->data.n, pass.stride));
+  pass.outputs = new_outputs(result, &pass, ffi_field(request, "keep"), pass.count);
   ffi_call call;
   ffi_begin(&call, ffi_progress_of(handle));
   ffi_end(&call, engine->backend->run(engine, &call.context, &pass));
@@ -66,4 +80,13 @@ static SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps) {
   return Rf_ScalarReal(norm);
 }
 
-const R_CallMethodDef ffi_pass_entries[] = {FFI_ENTRY(ffi_pass, 2), FFI_ENTRY(ffi_extent, 3), {0}};
+/* The numbers of the rows in a subsample. */
+static SEXP ffi_sample_rows(SEXP n, SEXP every) {
+  const int64_t stride = (int64_t)Rf_asReal(every);
+  SEXP rows = Rf_allocVector(REALSXP, fg_sample_size((int64_t)Rf_asReal(n), stride));
+  for (R_xlen_t i = 0; i < XLENGTH(rows); i++) REAL(rows)[i] = (double)fg_sample_row(i, stride) + 1;
+  return rows;
+}
+
+const R_CallMethodDef ffi_pass_entries[] = {
+    FFI_ENTRY(ffi_sample_rows, 2), FFI_ENTRY(ffi_pass, 2), FFI_ENTRY(ffi_extent, 3), {0}};

@@ -17,13 +17,18 @@ static void stop_jump(void *data, Rboolean jumping) {
   if (jumping) longjmp(((ffi_call *)data)->resume, 1);
 }
 
-/* An interrupt or an R error becomes a status, so that the engine unwinds by returning. */
-static fg_status poll(void *data) {
-  ffi_call *call = data;
+/* The engine then unwinds by returning. */
+static fg_status guard(ffi_call *call, SEXP (*body)(void *), void *data) {
   if (setjmp(call->resume)) return FG_INTERRUPTED;
-  R_UnwindProtect(check_in, data, stop_jump, data, call->unwinding);
+  R_UnwindProtect(body, data, stop_jump, call, call->unwinding);
   return FG_OK;
 }
+
+fg_status ffi_guard(const fg_context *context, SEXP (*body)(void *), void *data) {
+  return guard(context->caller, body, data);
+}
+
+static fg_status poll(void *call) { return guard(call, check_in, call); }
 
 void ffi_begin(ffi_call *call, SEXP progress) {
   call->context = (fg_context){.poll = poll, .caller = call};
@@ -32,24 +37,24 @@ void ffi_begin(ffi_call *call, SEXP progress) {
   call->unwinding = PROTECT(R_MakeUnwindCont());
 }
 
-static void raise_failure(fg_status status, const char *message) {
-  static const char *const classes[] = {"", "", "memory", "numerical", "device", "internal"};
+void ffi_raise(const char *class, const char *message) {
   SEXP package = PROTECT(R_FindNamespace(PROTECT(Rf_mkString("fastgam"))));
-  SEXP class = PROTECT(Rf_mkString(classes[status]));
+  SEXP name = PROTECT(Rf_mkString(class));
   SEXP text = PROTECT(Rf_mkString(message));
-  Rf_eval(PROTECT(Rf_lang3(Rf_install("engine_failure"), class, text)), package);
+  Rf_eval(PROTECT(Rf_lang3(Rf_install("engine_failure"), name, text)), package);
   UNPROTECT(5);
 }
 
 void ffi_end(ffi_call *call, fg_status status) {
+  static const char *const classes[] = {"", "", "memory", "numerical", "device", "internal"};
   fg_arena_free(&call->arena);
   if (status == FG_INTERRUPTED) R_ContinueUnwind(call->unwinding);
-  if (status != FG_OK) raise_failure(status, call->context.message);
+  if (status != FG_OK) ffi_raise(classes[status], call->context.message);
   UNPROTECT(1);
 }
 
 void ffi_require(int condition, const char *what) {
-  if (!condition) raise_failure(FG_INTERNAL, what);
+  if (!condition) ffi_raise("internal", what);
 }
 
 SEXP ffi_field(SEXP list, const char *name) {

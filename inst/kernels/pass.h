@@ -4,16 +4,43 @@
 
 #include "types.h"
 
-enum { FG_MAX_PARAMETERS = 4, FG_LADDER_STEPS = 7 };
+enum { FG_MAX_SHAPES = 64, FG_LADDER_STEPS = 7, FG_SOLVE_SUMS = 3, FG_TABLE_COLUMNS = 17 };
 
-/* Each family with its link, and the name by which R asks for it. */
-#define FG_FAMILIES(X)                                                                             \
+/* Each list pairs its members with the names by which R asks for them. */
+
+/* The row functions that are compiled. The commonest families have one each; the other built-in
+   ones are composed at run time from a distribution and a link; a family that R evaluates comes as
+   a table. A custom family, FG_CUSTOM, brings its own. */
+#define FG_VARIANTS(X)                                                                             \
   X(FG_GAUSSIAN_IDENTITY, "gaussian identity")                                                     \
   X(FG_POISSON_LOG, "poisson log")                                                                 \
   X(FG_GAMMA_LOG, "Gamma log")                                                                     \
   X(FG_BINOMIAL_LOGIT, "binomial logit")                                                           \
   X(FG_BINOMIAL_PROBIT, "binomial probit")                                                         \
-  X(FG_BINOMIAL_CLOGLOG, "binomial cloglog")
+  X(FG_BINOMIAL_CLOGLOG, "binomial cloglog")                                                       \
+  X(FG_COMPOSED, "composed")                                                                       \
+  X(FG_TABULATED, "tabulated")
+
+#define FG_DISTRIBUTIONS(X)                                                                        \
+  X(FG_GAUSSIAN, "gaussian")                                                                       \
+  X(FG_BINOMIAL, "binomial")                                                                       \
+  X(FG_POISSON, "poisson")                                                                         \
+  X(FG_GAMMA, "Gamma")                                                                             \
+  X(FG_INVERSE_GAUSSIAN, "inverse.gaussian")                                                       \
+  X(FG_TWEEDIE, "tweedie")                                                                         \
+  X(FG_NEGATIVE_BINOMIAL, "negative binomial")                                                     \
+  X(FG_BETA, "beta")                                                                               \
+  X(FG_SCALED_T, "scaled t")                                                                       \
+  X(FG_ORDERED, "ordered")                                                                         \
+  X(FG_OTHER, "other")
+
+#define FG_LINKS(X)                                                                                \
+  X(FG_POWER, "power")                                                                             \
+  X(FG_LOG, "log")                                                                                 \
+  X(FG_LOGIT, "logit")                                                                             \
+  X(FG_PROBIT, "probit")                                                                           \
+  X(FG_CLOGLOG, "cloglog")                                                                         \
+  X(FG_CAUCHIT, "cauchit")
 
 /* What a pass computes from each row: see modes.h. */
 #define FG_MODES(X)                                                                                \
@@ -30,15 +57,36 @@ enum { FG_MAX_PARAMETERS = 4, FG_LADDER_STEPS = 7 };
   X(FG_DETAIL, "detail")
 
 #define FG_ENUMERATOR(id, name) id,
-typedef enum { FG_FAMILIES(FG_ENUMERATOR) FG_N_FAMILIES } fg_family;
+typedef enum { FG_VARIANTS(FG_ENUMERATOR) FG_CUSTOM } fg_variant;
+typedef enum { FG_DISTRIBUTIONS(FG_ENUMERATOR) FG_N_DISTRIBUTIONS } fg_distribution;
+typedef enum { FG_LINKS(FG_ENUMERATOR) FG_N_LINKS } fg_link;
 typedef enum { FG_MODES(FG_ENUMERATOR) FG_N_MODES } fg_mode;
+
+typedef struct {
+  fg_variant variant;
+  fg_distribution distribution;
+  fg_link link;
+  int quasi;
+  double power;     /* FG_POWER: mu = eta^power */
+  double guess;     /* the least first guess at a positive mean */
+  double limits[2]; /* of the Tweedie power, or of the degrees of freedom */
+  int n_theta;      /* the distribution's own parameters, on an unbounded scale */
+
+  /* Set by fg_family_at(), which says what each distribution's shapes are. */
+  double scale;
+  double shape[FG_MAX_SHAPES];
+  double bend; /* a shape's second derivative in theta, over its first */
+} fg_family;
 
 /* A tile of rows as a mode sees it. Column k of each array starts at k * ld. */
 typedef struct {
   int64_t ld;
   int n_eta;
   int n_grams;
-  double parameters[FG_MAX_PARAMETERS]; /* the scale, then the family's own */
+  int n_theta; /* how many derivatives in theta are wanted: none, or all */
+  int fisher;  /* the adjoint and detail modes are to use expected weights */
+  fg_family family;
+  const double *table; /* rows that the caller has evaluated: see fg_row_at() */
   const double *y;
   const double *prior;  /* prior weights */
   const double *trials; /* binomial totals */

@@ -1,4 +1,4 @@
-/* The row stage of a pass, compiled for one FG_FAMILY and one FG_MODE. */
+/* The row stage of a pass, compiled for one FG_VARIANT and one FG_MODE. */
 #include "scalar.h"
 
 #include "device.h"
@@ -15,5 +15,5 @@ extern "C" __global__ void fg_rows_kernel(fg_span span, fg_response from, double
   inputs[i + span.ld] = prior;
   inputs[i + 2 * span.ld] = from.trials ? from.trials[row] : prior;
   inputs[i + 3 * span.ld] = from.offset ? from.offset[row] : 0;
-  fg_run_mode((fg_family)FG_FAMILY, (fg_mode)FG_MODE, &rows, i);
+  fg_run_mode((fg_variant)FG_VARIANT, (fg_mode)FG_MODE, &rows, i);
 }

@@ -1,12 +1,16 @@
 /* The vocabulary of the shared mathematics, for NVRTC: one row per thread.
-   src/cpu/vector.h defines the same names over SIMD vectors, which is why the shared
+   vector.h defines the same names over SIMD vectors, which is why the shared
    headers say fg_select() where plain C would branch. */
 #ifndef FG_SCALAR_H
 #define FG_SCALAR_H
 
 #define FG_ROW static __device__ __forceinline__
+#define FG_LONG_ROW FG_ROW
 #define FG_TABLE static __device__ const double
 #define FG_UNROLL _Pragma("unroll")
+
+#define FG_LANES 1
+#define FG_LANE(x, lane) (x)
 
 typedef double fg_real;
 typedef int fg_mask;
@@ -24,6 +28,9 @@ FG_ROW fg_real fg_expm1(fg_real x) { return expm1(x); }
 FG_ROW fg_real fg_log(fg_real x) { return log(x); }
 FG_ROW fg_real fg_log_normal(fg_real x) { return log(x); }
 FG_ROW fg_real fg_log1p(fg_real x) { return log1p(x); }
+FG_ROW fg_real fg_atan(fg_real x) { return atan(x); }
+FG_ROW fg_real fg_sin(fg_real x) { return sin(x); }
+FG_ROW fg_real fg_cos(fg_real x) { return cos(x); }
 FG_ROW fg_real fg_mills(fg_real t) { return 1.2533141373155003 * erfcx(0.7071067811865476 * t); }
 
 #endif

@@ -1,32 +1,45 @@
 #include "engine.h"
 
+#include "family.h"
+
 typedef struct {
   int sums, scores, grams, outputs;
 } shape;
 
-static shape shape_of(fg_mode mode, int n_coef) {
+static shape shape_of(fg_mode mode, int n_coef, int n_theta) {
   switch (mode) {
   case FG_MOMENTS: return (shape){.scores = 1, .grams = 1};
   case FG_START: return (shape){.sums = 1, .scores = 1, .grams = 1};
   case FG_NEWTON:
-  case FG_FISHER: return (shape){.sums = 2 * n_coef, .scores = n_coef, .grams = n_coef};
+  case FG_FISHER:
+    return (shape){.sums = FG_SOLVE_SUMS * n_coef + n_theta * (n_theta + 3) / 2,
+                   .scores = n_coef + n_theta,
+                   .grams = n_coef};
   case FG_LADDER: return (shape){.sums = FG_LADDER_STEPS};
-  case FG_ADJOINT: return (shape){.scores = 1};
+  case FG_ADJOINT: return (shape){.sums = n_theta, .scores = 1};
   case FG_CURVATURE: return (shape){.scores = n_coef - 2, .grams = n_coef - 2};
-  case FG_SATURATED: return (shape){.sums = 3};
-  case FG_FITTED: return (shape){.sums = 5, .outputs = 5};
+  case FG_SATURATED: return (shape){.sums = 3 + 3 * n_theta};
+  case FG_FITTED: return (shape){.sums = 6, .outputs = 7};
   case FG_PREDICT: return (shape){.outputs = n_coef + 1};
-  case FG_DETAIL: return (shape){.outputs = 9};
+  case FG_DETAIL: return (shape){.outputs = 12};
   default: return (shape){0};
   }
 }
 
-void fg_pass_shape(fg_pass *pass, int want_grams) {
-  const shape counts = shape_of(pass->mode, pass->n_coef);
+void fg_pass_shape(fg_pass *pass, const fg_data *data, int want_grams) {
+  const int n_theta = pass->in_theta ? data->family.n_theta : 0;
+  const shape counts = shape_of(pass->mode, pass->n_coef, n_theta);
+  if (pass->count == 0) pass->count = fg_sample_size(data->n, pass->stride);
+  if (!pass->theta) pass->theta = data->theta;
   pass->n_sums = counts.sums;
   pass->n_scores = counts.scores;
   pass->n_grams = want_grams ? counts.grams : 0;
   pass->n_outputs = counts.outputs;
+  pass->rows = (fg_rows){.n_eta = pass->n_coef,
+                         .n_grams = pass->n_grams,
+                         .n_theta = n_theta,
+                         .fisher = pass->fisher,
+                         .family = fg_family_at(&data->family, pass->scale, pass->theta)};
 }
 
 void fg_design_append(fg_design *design, fg_block *block, const fg_margin *margins) {

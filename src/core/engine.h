@@ -5,16 +5,21 @@
 #include "pass.h"
 #include "status.h"
 
+typedef void fg_row_loop(fg_mode mode, const fg_rows *rows, int count);
+
 /* The rows, in host memory that outlives the engine. */
 typedef struct {
   int64_t n;
   int n_margins;
   const fg_margin *margins;
   fg_family family;
-  const double *y;      /* NULL: 0 */
-  const double *prior;  /* NULL: 1 */
-  const double *trials; /* NULL: the prior weights */
-  const double *offset; /* NULL: 0 */
+  const double *theta;       /* the family's parameters, unless a pass has others */
+  const char *custom_source; /* FG_CUSTOM: see custom.h */
+  fg_row_loop *custom_loop;  /* that source compiled, on the CPU */
+  const double *y;           /* NULL: 0 */
+  const double *prior;       /* NULL: 1 */
+  const double *trials;      /* NULL: the prior weights */
+  const double *offset;      /* NULL: 0 */
 } fg_data;
 
 /* A raw model matrix X: blocks side by side. */
@@ -32,17 +37,27 @@ typedef struct {
 typedef struct {
   fg_mode mode;
   const fg_design *design;
-  int64_t stride; /* 1 for all rows, or see fg_sample_row() */
-  double parameters[FG_MAX_PARAMETERS];
+  int64_t stride;       /* 1 for all rows, or see fg_sample_row() */
+  int64_t first, count; /* a range of that subsample, from a multiple of 8; a count of 0 stands for
+                           all of it */
+  double scale;
+  const double *theta; /* NULL for the data's */
+  int in_theta;        /* derivatives in theta are wanted too */
+  int fisher;          /* see fg_rows */
+  int n_table;
+  const double *table; /* likewise: n_table columns, over the range */
   int n_coef;
   const double *coef;
   const double *form; /* the symmetric A of the leverages x'Ax, or NULL */
 
-  int n_sums, n_scores, n_grams, n_outputs; /* set by fg_pass_shape() */
+  /* Set by fg_pass_shape(). */
+  fg_rows rows; /* all but its arrays */
+  int n_sums, n_scores, n_grams, n_outputs;
+
   double *sums;
   double *scores;
   double *grams;          /* symmetric, stored whole */
-  double *const *outputs; /* each one value per row, or NULL if unwanted */
+  double *const *outputs; /* each one value per row of the range, or NULL if unwanted */
 } fg_pass;
 
 typedef struct fg_engine fg_engine;
@@ -69,8 +84,8 @@ struct fg_engine {
   void *state;
 };
 
-/* Sets the counts of results from the mode and n_coef. */
-void fg_pass_shape(fg_pass *pass, int want_grams);
+/* Completes a request: its range, its family's shapes and the counts of its results. */
+void fg_pass_shape(fg_pass *pass, const fg_data *data, int want_grams);
 
 /* Gives a block its place at the right of a design. */
 void fg_design_append(fg_design *design, fg_block *block, const fg_margin *margins);

@@ -2,22 +2,23 @@
 
 #include <string.h>
 
+#include "curvature.h"
 #include "dense.h"
-#include "pirls.h"
 #include "search.h"
 
 /* After this many frozen searches the rows' curvature evidently matters. */
-enum { FROZEN_ITERATIONS = 6, MAX_PIRLS_STEPS = 100, MAX_RETREATS = 25 };
+enum { FROZEN_ITERATIONS = 6, MAX_PIRLS_STEPS = 100, MAX_RETREATS = 25, MAX_APPROACHES = 10 };
 
 typedef struct {
   fg_pirls pirls;
   fg_search search;
   const fg_control *control;
   double tolerance; /* on step' G step / scale */
-  double *rho;      /* scratch */
+  const double *safe_beta;
+  double *trial;
 
-  /* The last rho whose criterion was accepted. */
-  double *best_rho;
+  /* The last outer parameters whose criterion was accepted. */
+  double *best_outer;
   double best_value, best_doubt;
 
   /* How far the model has moved since the adjoint pass. */
@@ -25,22 +26,34 @@ typedef struct {
   double drift;
 } fitter;
 
-/* The weighted root mean square change in eta that the criterion's step would make. */
-static double eta_change(const fitter *f) {
-  if (f->pirls.model->constant_weights) return 0;
-  return sqrt(fmax(f->pirls.criterion.movement, 0) / f->pirls.expansion.total_weight);
-}
-
 static double scaled_movement(const fitter *f) {
   const fg_criterion *c = &f->pirls.criterion;
   return (c->movement - f->pirls.expansion.rounding) * exp(-c->log_scale);
 }
 
+static double theta_change(const fitter *f) {
+  const fg_criterion *c = &f->pirls.criterion;
+  return sqrt(fg_dot(fg_n_theta(c->model), c->theta_step, c->theta_step));
+}
+
+/* How much the criterion's step would change the weights: its weighted root mean square in eta, in
+   units over which they bend, or its length in theta. */
+static double change(const fitter *f) {
+  const fg_expansion *at = &f->pirls.expansion;
+  if (f->pirls.model->constant_weights) return 0;
+  const double in_eta = sqrt(f->pirls.criterion.movement * at->total_bend) / at->total_weight;
+  /* Weights that jump do not bend, so the step counts in standard deviations too. */
+  const double in_spread =
+      at->total_bend > 0 ? 0 : sqrt(fmax(scaled_movement(f), 0) / f->pirls.model->n_used);
+  return fmax(in_eta + in_spread, theta_change(f));
+}
+
 /* The size of the terms that the frozen model leaves out of the criterion's value: the third
    order in the deviance and the second in log|H|. */
 static double doubt(const fitter *f) {
-  const double change = eta_change(f);
-  return change * (fmax(scaled_movement(f), 0) + f->pirls.model->p * change);
+  const fg_model *model = f->pirls.model;
+  const double in_theta = model->n_used * theta_change(f) * theta_change(f);
+  return change(f) * (fmax(scaled_movement(f), 0) + in_theta + model->p * change(f));
 }
 
 /* Separated data send unpenalised coefficients to infinity, by steps that stay long while their
@@ -50,11 +63,12 @@ static int is_adrift(const fitter *f) {
   double length = 0;
   for (int i = 0; i < f->pirls.model->p; i++)
     length += c->penalty.diagonal[i] > 0 ? 0 : c->step[i] * c->step[i];
-  return scaled_movement(f) < 1e-5 && c->movement < 1e-7 * length * f->pirls.expansion.total_weight;
+  return theta_change(f) < 1e-3 && scaled_movement(f) < 1e-5 &&
+         c->movement < 1e-7 * length * f->pirls.expansion.total_weight;
 }
 
 static fg_status step(fitter *f, int *moved) {
-  f->drift += eta_change(f);
+  f->drift += change(f);
   return fg_pirls_step(&f->pirls, moved);
 }
 
@@ -66,23 +80,57 @@ static fg_status settle(fitter *f, double (*measure)(const fitter *), double lim
   return FG_OK;
 }
 
-/* Gets near the answer without the passes that make the criterion exact. Each use starts rho
-   afresh, since a term that looks straight in a subsample may not be. */
-static fg_status approach(fitter *f, int64_t stride, const double *beta, const double *start) {
-  int moved = 0;
-  for (int j = 0; j < f->pirls.model->n_rho; j++) f->rho[j] = start[j] - log((double)stride);
-  FG_TRY(fg_pirls_begin(&f->pirls, stride, beta, f->rho));
-  if (stride > 1) FG_TRY(settle(f, eta_change, 0.15));
-  FG_TRY(fg_search_minimise(&f->search, &f->pirls.criterion, f->pirls.context));
-  FG_TRY(step(f, &moved));
-  return settle(f, eta_change, 0.05);
+/* Moves the criterion to `outer`, or towards best_outer until the system can be factored. */
+static fg_status move_to(fitter *f, double *outer) {
+  for (int i = 0; i < MAX_RETREATS; i++) {
+    if (fg_criterion_value(&f->pirls.criterion, outer)) return FG_OK;
+    for (int j = 0; j < f->pirls.model->n_outer; j++) outer[j] = (outer[j] + f->best_outer[j]) / 2;
+  }
+  return fg_fail(f->pirls.context, FG_NUMERICAL, "The criterion cannot be evaluated.");
+}
+
+static int saturated_is_stale(const fitter *f, double limit) {
+  const fg_expansion *at = &f->pirls.expansion;
+  const fg_criterion *c = &f->pirls.criterion;
+  int stale = at->saturated[2] != 0 && fabs(c->log_scale - at->log_scale) > limit;
+  for (int j = 0; j < fg_n_theta(c->model); j++) {
+    stale |= at->saturated[3 + 3 * j] != 0 &&
+             fabs(c->outer[c->model->n_rho + j] - at->saturated_theta[j]) > limit;
+  }
+  return stale;
+}
+
+/* Gets near the answer without the passes that make the criterion exact. Each search starts rho
+   afresh, since a term that looks straight in a subsample, or at the wrong theta, may not be. */
+static fg_status approach(fitter *f, int64_t stride, const double *beta, const double *theta,
+                          const double *start) {
+  fg_criterion *c = &f->pirls.criterion;
+  const int n_rho = c->model->n_rho;
+  const size_t theta_bytes = sizeof(double) * fg_n_theta(c->model);
+  const int fresh = !f->pirls.has_gram;
+  for (int j = 0; j < n_rho; j++) f->trial[j] = start[j] - log((double)stride);
+  memcpy(f->trial + n_rho, theta, theta_bytes);
+  FG_TRY(fg_pirls_begin(&f->pirls, stride, beta, f->safe_beta, f->trial));
+  if (fresh) FG_TRY(settle(f, change, 0.15));
+  for (int i = 1;; i++) {
+    int moved = 0;
+    FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
+    const int near = theta_change(f) < 0.1 || i == MAX_APPROACHES;
+    FG_TRY(step(f, &moved));
+    FG_TRY(settle(f, change, 0.05));
+    if (near) return FG_OK;
+    if (saturated_is_stale(f, 0.01)) FG_TRY(fg_pirls_saturated(&f->pirls));
+    memcpy(f->trial + n_rho, c->outer + n_rho, theta_bytes);
+    memcpy(f->best_outer, c->outer, sizeof(double) * c->model->n_outer);
+    FG_TRY(move_to(f, f->trial));
+  }
 }
 
 /* The adjoint's share of the gradient shrinks as n grows, so on large data one pass serves. */
 static fg_status refresh_adjoint(fitter *f) {
   fg_criterion *c = &f->pirls.criterion;
   const int p = f->pirls.model->p;
-  const int m = f->pirls.model->n_rho;
+  const int m = f->pirls.model->n_outer;
   if (f->pirls.model->constant_weights) return FG_OK;
 
   fg_criterion_derivatives(c);
@@ -92,48 +140,37 @@ static fg_status refresh_adjoint(fitter *f) {
     share = fmax(share, fabs(fg_dot(p, f->pirls.expansion.adjoint, c->jacobian + (size_t)j * p)));
     staleness += fabs(c->traces[j] - f->adjoint_traces[j]) / sqrt(p);
   }
+  for (int j = 0; j < fg_n_theta(c->model); j++) {
+    const int own = c->model->n_rho + j;
+    share = fmax(share, fabs(f->pirls.expansion.adjoint[p + j]) /
+                            sqrt(1 + fabs(c->hessian[own + own * c->size])));
+  }
   if (isfinite(f->drift) && share * staleness < sqrt(f->tolerance)) return FG_OK;
   memcpy(f->adjoint_traces, c->traces, sizeof(double) * m);
   f->drift = 0;
   return fg_pirls_adjoint(&f->pirls);
 }
 
-static int scale_is_stale(const fitter *f) {
-  const fg_expansion *at = &f->pirls.expansion;
-  return at->saturated[2] != 0 && fabs(f->pirls.criterion.log_scale - at->log_scale) > 1e-4;
-}
-
 /* Makes the criterion's value and gradient at the current rho those of the true model. */
 static fg_status make_exact(fitter *f) {
   /* The first value is compared with no other, and its doubt widens the next comparison. */
   FG_TRY(settle(f, doubt, isfinite(f->best_value) ? 1e-3 : 3e-2));
-  for (int i = 0; i < 5 && scale_is_stale(f); i++) {
-    FG_TRY(fg_pirls_saturated(&f->pirls, f->pirls.criterion.log_scale));
-  }
+  for (int i = 0; i < 5 && saturated_is_stale(f, 1e-4); i++) FG_TRY(fg_pirls_saturated(&f->pirls));
   return refresh_adjoint(f);
-}
-
-/* Moves the criterion to `rho`, or towards best_rho until the system can be factored. */
-static fg_status move_to(fitter *f, double *rho) {
-  for (int i = 0; i < MAX_RETREATS; i++) {
-    if (fg_criterion_value(&f->pirls.criterion, rho)) return FG_OK;
-    for (int j = 0; j < f->pirls.model->n_rho; j++) rho[j] = (rho[j] + f->best_rho[j]) / 2;
-  }
-  return fg_fail(f->pirls.context, FG_NUMERICAL, "The REML criterion cannot be evaluated.");
 }
 
 /* Halves the last move in rho until the true criterion is no worse than before it. */
 static fg_status accept(fitter *f, int *retreats) {
   const fg_criterion *c = &f->pirls.criterion;
-  const int m = f->pirls.model->n_rho;
+  const int m = f->pirls.model->n_outer;
   for (*retreats = 0; *retreats < MAX_RETREATS; ++*retreats) {
     FG_TRY(make_exact(f));
     const double margin = 10 * (doubt(f) + f->best_doubt) + 1e-6 + 1e-11 * fabs(c->value);
     if (m == 0 || c->value <= f->best_value + margin) break;
-    for (int j = 0; j < m; j++) f->rho[j] = (c->rho[j] + f->best_rho[j]) / 2;
-    FG_TRY(move_to(f, f->rho));
+    for (int j = 0; j < m; j++) f->trial[j] = (c->outer[j] + f->best_outer[j]) / 2;
+    FG_TRY(move_to(f, f->trial));
   }
-  memcpy(f->best_rho, c->rho, sizeof(double) * m);
+  memcpy(f->best_outer, c->outer, sizeof(double) * m);
   f->best_value = c->value;
   f->best_doubt = doubt(f);
   return FG_OK;
@@ -142,46 +179,69 @@ static fg_status accept(fitter *f, int *retreats) {
 static fg_status exact_newton_step(fitter *f, double *gain) {
   fg_criterion *c = &f->pirls.criterion;
   fg_criterion_derivatives(c);
-  FG_TRY(fg_pirls_curvature(&f->pirls, 1));
+  FG_TRY(fg_add_row_curvature(&f->pirls, 1));
   FG_TRY(fg_search_direction(&f->search, c, gain));
-  for (int j = 0; j < f->pirls.model->n_rho; j++) f->rho[j] = c->rho[j] + f->search.direction[j];
-  return move_to(f, f->rho);
+  for (int j = 0; j < f->pirls.model->n_outer; j++)
+    f->trial[j] = c->outer[j] + f->search.direction[j];
+  return move_to(f, f->trial);
+}
+
+/* Sets `gain` to the fall in the criterion that is owed to theta, to first order. */
+static fg_status frozen_search(fitter *f, double *gain) {
+  fg_criterion *c = &f->pirls.criterion;
+  FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
+  for (int j = c->model->n_rho; j < c->model->n_outer; j++) {
+    const double moved = c->outer[j] - f->best_outer[j];
+    *gain += fabs(c->hessian[j + j * c->size]) * moved * moved;
+  }
+  return FG_OK;
 }
 
 static fg_status converge(fitter *f, fg_fit *fit) {
   int careful = 0;
+  int frozen_rounds = 0;
+  int stalls = 0;
   f->best_value = f->drift = INFINITY;
-  while (fit->iterations < f->control->max_iterations) {
+  while (fit->iterations < f->control->max_iterations && stalls < 2) {
     int retreats = 0;
     int moved = 0;
     double gain = 0;
     FG_TRY(accept(f, &retreats));
     const int adrift = is_adrift(f);
     fit->iterations++;
-    careful |= retreats > 0 || fit->iterations > FROZEN_ITERATIONS;
-    FG_TRY(careful ? exact_newton_step(f, &gain)
-                   : fg_search_minimise(&f->search, &f->pirls.criterion, f->pirls.context));
+    /* GCV has no exact Hessian here, so single steps gain nothing on it. */
+    careful |=
+        retreats > 0 || (frozen_rounds >= FROZEN_ITERATIONS && f->pirls.model->method != FG_GCV);
+    FG_TRY(careful ? exact_newton_step(f, &gain) : frozen_search(f, &gain));
+    frozen_rounds += theta_change(f) < 0.3;
     const int still = scaled_movement(f) < f->tolerance && gain < 1e-5;
-    if ((still || (adrift && scaled_movement(f) < 1e-2)) && !scale_is_stale(f)) {
+    if ((still || (adrift && scaled_movement(f) < 1e-2 && theta_change(f) < 1e-3)) &&
+        (!saturated_is_stale(f, 1e-4) || (still && theta_change(f) > 1e-4))) {
       fit->converged = 1;
       break;
     }
     if (retreats == MAX_RETREATS) break;
     FG_TRY(step(f, &moved));
+    stalls = f->pirls.confined && !moved ? stalls + 1 : 0;
   }
+  fit->boundary = f->pirls.confined && !fit->converged;
   return FG_OK;
 }
 
 static fg_status report(fitter *f, fg_fit *fit) {
   fg_criterion *c = &f->pirls.criterion;
   const size_t p = f->pirls.model->p;
-  const size_t m = f->pirls.model->n_rho;
+  const size_t m = f->pirls.model->n_outer;
   fg_criterion_derivatives(c);
-  FG_TRY(fg_pirls_curvature(&f->pirls, f->control->stride));
-  FG_TRY(fg_pirls_fisher(&f->pirls));
+  FG_TRY(fg_add_row_curvature(&f->pirls, f->control->stride));
+  /* Only the expansion's own coefficients are known to be within the range of the link. */
+  if (!fit->converged || f->pirls.confined)
+    memcpy(c->beta, f->pirls.expansion.beta, sizeof(double) * p);
+  const fg_system *fisher = NULL;
+  FG_TRY(fg_pirls_fisher(&f->pirls, &fisher));
   memcpy(fit->beta, c->beta, sizeof(double) * p);
-  memcpy(fit->gram, fg_system_gram(f->pirls.expansion.system), sizeof(double) * p * p);
-  for (size_t i = 0; i < m; i++) fit->rho[i] = c->rho[i];
+  memcpy(fit->gram, fg_system_gram(fisher), sizeof(double) * p * p);
+  for (size_t i = 0; i < m; i++) fit->outer[i] = c->outer[i];
   for (size_t i = 0; i < p * m; i++) fit->jacobian[i] = c->jacobian[i];
   for (int i = 0; i < c->size; i++) fit->gradient[i] = c->gradient[i];
   for (int i = 0; i < c->size * c->size; i++) fit->hessian[i] = c->hessian[i];
@@ -195,17 +255,22 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
                         const fg_model *model, const fg_control *control, fg_fit *fit) {
   fitter f = {.control = control,
               .tolerance = control->tolerance * control->tolerance * (double)engine->data.n,
-              .rho = fg_doubles(arena, model->n_rho),
-              .best_rho = fg_doubles(arena, model->n_rho),
-              .adjoint_traces = fg_doubles(arena, model->n_rho)};
-  fg_search_init(&f.search, model->n_rho, fit->rho, arena);
+              .safe_beta = fit->safe_beta,
+              .trial = fg_doubles(arena, model->n_outer),
+              .best_outer = fg_doubles(arena, model->n_outer),
+              .adjoint_traces = fg_doubles(arena, model->n_outer)};
+  fg_search_init(&f.search, model->n_outer, fit->outer, arena);
   FG_TRY(fg_pirls_init(&f.pirls, engine, context, model, arena));
 
+  const fg_criterion *c = &f.pirls.criterion;
+  const double *theta = fit->outer + model->n_rho;
   if (control->stride > 1 && !model->constant_weights) {
-    FG_TRY(approach(&f, control->stride, fit->beta, fit->rho));
-    FG_TRY(approach(&f, 1, f.pirls.criterion.beta, fit->rho));
+    FG_TRY(approach(&f, control->stride, fit->beta, theta, fit->outer));
+    FG_TRY(approach(&f, 1, c->beta, c->outer + model->n_rho, fit->outer));
+  } else if (fg_n_theta(model) > 0) {
+    FG_TRY(approach(&f, 1, fit->beta, theta, fit->outer));
   } else {
-    FG_TRY(fg_pirls_begin(&f.pirls, 1, fit->beta, fit->rho));
+    FG_TRY(fg_pirls_begin(&f.pirls, 1, fit->beta, fit->safe_beta, fit->outer));
   }
   FG_TRY(converge(&f, fit));
   return report(&f, fit);

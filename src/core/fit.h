@@ -1,4 +1,4 @@
-/* Fits a model by REML, in as few passes as it can. docs/methods.md has the algorithm. */
+/* Fits a model in as few passes as it can. docs/methods.md has the algorithm. */
 #ifndef FG_FIT_H
 #define FG_FIT_H
 
@@ -10,19 +10,21 @@ typedef struct {
   int max_iterations;
 } fg_control;
 
-/* The caller owns the arrays. `size` is n_rho, plus one if the scale is estimated. */
+/* The caller owns the arrays. `size` is fg_criterion_size(). */
 typedef struct {
-  double *beta;     /* p; holds the starting values on entry */
-  double *rho;      /* n_rho; likewise */
-  double *gram;     /* p by p, with Fisher weights */
-  double *jacobian; /* dbeta/drho, p by n_rho */
-  double *gradient; /* size */
-  double *hessian;  /* size by size */
+  double *beta;            /* p; holds the starting values on entry */
+  double *outer;           /* n_outer; likewise */
+  const double *safe_beta; /* within the range of the link, in case those are not */
+  double *gram;            /* p by p, with Fisher weights */
+  double *jacobian;        /* of beta in the outer parameters */
+  double *gradient;        /* size */
+  double *hessian;         /* size by size */
   double criterion;
   double log_scale;
   int iterations;
   int passes;
   int converged;
+  int boundary; /* steps were being cut short by the range of the link */
 } fg_fit;
 
 fg_status fg_fit_model(fg_engine *engine, fg_context *context, const fg_model *model,

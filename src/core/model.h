@@ -11,6 +11,9 @@ typedef struct {
   const double *matrix; /* raw_count by count */
 } fg_piece;
 
+/* FG_GCV with a known scale is UBRE. */
+typedef enum { FG_REML, FG_ML, FG_GCV } fg_method;
+
 typedef struct {
   const fg_design *design;
   int p;
@@ -20,6 +23,7 @@ typedef struct {
   /* S is the sum of lambda_j S_j. lambda_j is exp(rho[owner[j]]), or fixed[j] if owner[j] < 0. */
   int n_penalties;
   int n_rho;
+  int n_outer; /* the outer parameters are rho, then the family's theta if it is estimated */
   const double *penalties; /* the diagonal of each S_j, p by n_penalties */
   int n_coupled;
   const int *coupled;      /* the columns with entries off the diagonal */
@@ -28,11 +32,20 @@ typedef struct {
   const double *fixed;
   int null_dimension; /* of S, counting columns that were dropped as aliased, as mgcv does */
 
-  double scale; /* 0 if it is to be estimated */
+  fg_method method;
+  double n_used; /* the rows that have weight */
+  double scale;  /* 0 if it is to be estimated */
   double gamma;
   int constant_weights; /* X'WX does not depend on the coefficients */
   int canonical;        /* observed and Fisher weights are equal */
 } fg_model;
+
+static inline int fg_n_theta(const fg_model *model) { return model->n_outer - model->n_rho; }
+
+/* The criterion's arguments: the outer parameters, then log(scale) if it is one. */
+static inline int fg_criterion_size(const fg_model *model) {
+  return model->n_outer + (model->scale == 0 && model->method != FG_GCV);
+}
 
 /* raw = T working, and working = T' raw, for `count` vectors. */
 void fg_to_raw(const fg_model *model, int count, const double *working, double *raw);

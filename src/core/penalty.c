@@ -61,7 +61,7 @@ void fg_penalty_add_to(const fg_penalty *penalty, double *matrix) {
 
 size_t fg_penalty_work_size(const fg_model *model) {
   const size_t c = model->n_coupled;
-  return model->p + c * c * (model->n_rho + 1);
+  return model->p + c * c * (model->n_outer + 1);
 }
 
 static void coupled_block(const fg_penalty *penalty, double *block) {

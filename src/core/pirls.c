@@ -4,105 +4,165 @@
 
 #include "dense.h"
 
-enum { MAX_LADDERS = 8 };
+enum { MAX_LADDERS = 8, MAX_SHRINKS = 12 };
 
 fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
                         const fg_model *model, fg_arena *arena) {
   const size_t p = model->p;
   const size_t q = model->design->columns;
+  const size_t t = fg_n_theta(model);
+  const size_t slopes = t * (t + 3) / 2;
   *pirls = (fg_pirls){.engine = engine,
                       .context = context,
                       .model = model,
                       .expansion = {.beta = fg_doubles(arena, p),
-                                    .score = fg_doubles(arena, p),
+                                    .theta = fg_doubles(arena, t),
+                                    .deviance_slopes = fg_doubles(arena, slopes),
+                                    .score = fg_doubles(arena, p * (1 + t)),
                                     .system = fg_system_new(model, arena),
-                                    .adjoint = fg_doubles(arena, p)},
-                      .raw_coef = fg_doubles(arena, q * (model->n_rho + 2)),
-                      .raw_score = fg_doubles(arena, q * (model->n_rho + 1)),
+                                    .adjoint = fg_doubles(arena, p + t),
+                                    .saturated = fg_doubles(arena, 3 + 3 * t),
+                                    .saturated_theta = fg_doubles(arena, t)},
+                      .anchor = fg_doubles(arena, q),
+                      .sums = fg_doubles(arena, FG_LADDER_STEPS + slopes),
+                      .raw_coef = fg_doubles(arena, q * (model->n_outer + 2)),
+                      .raw_score = fg_doubles(arena, q * (model->n_outer + 1)),
                       .raw_matrix = fg_doubles(arena, q * q),
-                      .vectors = fg_doubles(arena, p * (model->n_rho + 2))};
+                      .vectors = fg_doubles(arena, p * (model->n_outer + 2))};
+  const int two_systems = model->method == FG_GCV && !model->canonical;
+  pirls->expansion.fisher_system =
+      two_systems ? fg_system_new(model, arena) : pirls->expansion.system;
   fg_criterion_init(&pirls->criterion, model, &pirls->expansion, arena);
   return fg_arena_status(arena);
 }
 
-/* Completes a pass whose mode and results are set, with `coef` in the working basis. */
-static fg_status run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double *coef) {
+fg_status fg_pirls_run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double *coef) {
   fg_to_raw(pirls->model, n_coef, coef, pirls->raw_coef);
   if (!pass->design) pass->design = pirls->model->design;
   if (!pass->stride) pass->stride = pirls->stride;
+  if (!pass->sums) pass->sums = pirls->sums;
+  pass->in_theta = fg_n_theta(pirls->model) > 0;
+  if (pass->in_theta && !pass->theta) pass->theta = pirls->expansion.theta;
   pass->n_coef = n_coef;
   pass->coef = pirls->raw_coef;
   pass->scores = pirls->raw_score;
-  fg_pass_shape(pass, pass->grams != NULL);
+  fg_pass_shape(pass, &pirls->engine->data, pass->grams != NULL);
   pirls->passes += pass->stride == 1 && n_coef > 0;
   return pirls->engine->backend->run(pirls->engine, pirls->context, pass);
 }
 
-static fg_status evaluate(fg_pirls *pirls, const double *rho) {
-  if (fg_criterion_value(&pirls->criterion, rho)) return FG_OK;
+static fg_status evaluate(fg_pirls *pirls, const double *outer) {
+  if (fg_criterion_value(&pirls->criterion, outer)) return FG_OK;
   return fg_fail(pirls->context, FG_NUMERICAL,
                  "The penalised information matrix is singular to working precision.");
 }
 
-static fg_status expand(fg_pirls *pirls, fg_mode mode, const double *beta) {
+/* What the ridge adds to the deviance at pirls->raw_coef. */
+static double ridge_penalty(const fg_pirls *pirls) {
+  double sum = 0;
+  for (int i = 0; i < pirls->model->design->columns; i++) {
+    sum += (pirls->raw_coef[i] - pirls->anchor[i]) * (pirls->raw_coef[i] - pirls->anchor[i]);
+  }
+  return pirls->ridge * sum;
+}
+
+static void load_gram(fg_pirls *pirls, fg_system *system) {
+  const size_t q = pirls->model->design->columns;
+  for (size_t i = 0; i < q; i++) pirls->raw_matrix[i * (q + 1)] += pirls->ridge;
+  fg_system_load(system, pirls->raw_matrix);
+}
+
+static fg_status load_fisher(fg_pirls *pirls, const double *beta, fg_system *system) {
+  fg_pass pass = {.mode = FG_FISHER, .grams = pirls->raw_matrix};
+  FG_TRY(fg_pirls_run(pirls, &pass, 1, beta));
+  load_gram(pirls, system);
+  return FG_OK;
+}
+
+static fg_status expand(fg_pirls *pirls, const double *beta) {
   const fg_model *model = pirls->model;
   fg_expansion *at = &pirls->expansion;
   const size_t q = model->design->columns;
+  const int t = fg_n_theta(model);
   const int want_gram = !(model->constant_weights && pirls->has_gram);
-  double sums[2];
-  fg_pass pass = {.mode = mode, .sums = sums, .grams = want_gram ? pirls->raw_matrix : NULL};
+  fg_pass pass = {.mode = FG_NEWTON, .grams = want_gram ? pirls->raw_matrix : NULL};
   memmove(at->beta, beta, sizeof(double) * model->p);
-  FG_TRY(run(pirls, &pass, 1, at->beta));
+  FG_TRY(fg_pirls_run(pirls, &pass, 1, at->beta));
 
   /* A subsample may miss a factor level, or see only its failures. One average row's worth of
-     evidence for zero, on each raw coefficient, keeps those estimates finite and moderate. */
-  if (pirls->stride > 1 && !pirls->has_gram) {
-    pirls->ridge = sums[1] / (double)fg_sample_size(pirls->engine->data.n, pirls->stride);
+     evidence for its starting value, on each raw coefficient, keeps those estimates moderate. */
+  if (!pirls->has_gram) {
+    pirls->ridge = pirls->stride > 1 ? pass.sums[1] / (double)pass.count : 0;
+    memcpy(pirls->anchor, pirls->raw_coef, sizeof(double) * q);
   }
-  at->deviance = sums[0] + pirls->ridge * fg_dot(q, pirls->raw_coef, pirls->raw_coef);
-  at->total_weight = sums[1];
-  for (size_t i = 0; i < q; i++) {
-    pirls->raw_score[i] -= pirls->ridge * pirls->raw_coef[i];
-    pirls->raw_matrix[i * (q + 1)] += pirls->ridge;
-  }
-  fg_from_raw(model, 1, pirls->raw_score, at->score);
-  if (want_gram) fg_system_load(at->system, pirls->raw_matrix);
-  pirls->has_gram = 1;
+  at->deviance = pass.sums[0] + ridge_penalty(pirls);
+  at->total_weight = pass.sums[1];
+  at->total_bend = pass.sums[2];
+  memcpy(at->deviance_slopes, pass.sums + FG_SOLVE_SUMS,
+         sizeof(double) * (pass.n_sums - FG_SOLVE_SUMS));
+  for (size_t i = 0; i < q; i++)
+    pirls->raw_score[i] -= pirls->ridge * (pirls->raw_coef[i] - pirls->anchor[i]);
+  fg_from_raw(model, 1 + t, pirls->raw_score, at->score);
+  if (want_gram) load_gram(pirls, at->system);
 
   fg_system_multiply(at->system, at->beta, pirls->criterion.work);
-  const double size = fg_dot(model->p, at->beta, pirls->criterion.work);
+  const double size = fabs(fg_dot(model->p, at->beta, pirls->criterion.work));
   at->rounding = 1e-28 * (size + (model->constant_weights ? 0 : at->total_weight)) + 1e-280;
   return FG_OK;
 }
 
-static fg_status expand_saturated(fg_pirls *pirls, double log_scale) {
+/* Far from the fit, negative weights can make H indefinite. Fisher's weights then give the step. */
+static fg_status settle_expansion(fg_pirls *pirls, const double *outer) {
+  const fg_expansion *at = &pirls->expansion;
+  if (at->fisher_system != at->system) FG_TRY(load_fisher(pirls, at->beta, at->fisher_system));
+  if (fg_criterion_value(&pirls->criterion, outer)) return FG_OK;
+  FG_TRY(load_fisher(pirls, at->beta, at->system));
+  return evaluate(pirls, outer);
+}
+
+static fg_status expand_saturated(fg_pirls *pirls, double log_scale, const double *outer) {
+  const fg_model *model = pirls->model;
+  fg_expansion *at = &pirls->expansion;
   const fg_design no_columns = {0};
   fg_pass pass = {.mode = FG_SATURATED,
                   .design = &no_columns,
-                  .parameters = {exp(log_scale)},
-                  .sums = pirls->expansion.saturated};
-  pirls->expansion.log_scale = log_scale;
-  return run(pirls, &pass, 0, NULL);
+                  .scale = exp(log_scale),
+                  .theta = fg_n_theta(model) > 0 ? at->saturated_theta : NULL,
+                  .sums = at->saturated};
+  at->log_scale = log_scale;
+  memcpy(at->saturated_theta, outer + model->n_rho, sizeof(double) * fg_n_theta(model));
+  return model->method == FG_GCV ? FG_OK : fg_pirls_run(pirls, &pass, 0, NULL);
 }
 
-fg_status fg_pirls_saturated(fg_pirls *pirls, double log_scale) {
-  FG_TRY(expand_saturated(pirls, log_scale));
-  return evaluate(pirls, pirls->criterion.rho);
+fg_status fg_pirls_saturated(fg_pirls *pirls) {
+  FG_TRY(expand_saturated(pirls, pirls->criterion.log_scale, pirls->criterion.outer));
+  return evaluate(pirls, pirls->criterion.outer);
 }
 
-fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, const double *rho) {
+fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, const double *safe,
+                         const double *outer) {
+  const fg_model *model = pirls->model;
   fg_expansion *at = &pirls->expansion;
+  const int resuming = pirls->has_gram;
   pirls->stride = stride;
   pirls->has_gram = 0;
-  pirls->ridge = 0;
-  FG_TRY(expand(pirls, FG_NEWTON, beta));
-  if (!isfinite(at->deviance)) {
-    return fg_fail(pirls->context, FG_NUMERICAL, "The deviance overflows at the starting values.");
+  memcpy(at->theta, outer + model->n_rho, sizeof(double) * fg_n_theta(model));
+  FG_TRY(expand(pirls, beta));
+  for (int k = MAX_SHRINKS; k > 0 && !isfinite(at->deviance); k--) {
+    for (int i = 0; i < model->p; i++)
+      at->beta[i] = safe[i] + (k > 1) * 0.6 * (at->beta[i] - safe[i]);
+    FG_TRY(expand(pirls, at->beta));
   }
+  if (!isfinite(at->deviance)) {
+    return fg_fail(pirls->context, FG_NUMERICAL,
+                   "No starting values keep the deviance finite and the means within their range.");
+  }
+  pirls->has_gram = 1;
   const double rows = (double)fg_sample_size(pirls->engine->data.n, stride);
-  const double guess = (fmax(at->deviance, 0) + at->rounding) / rows;
-  FG_TRY(expand_saturated(pirls, log(pirls->model->scale > 0 ? pirls->model->scale : guess)));
-  return evaluate(pirls, rho);
+  const double guess =
+      resuming ? pirls->criterion.log_scale : log((fmax(at->deviance, 0) + at->rounding) / rows);
+  FG_TRY(expand_saturated(pirls, model->scale > 0 ? log(model->scale) : guess, outer));
+  return settle_expansion(pirls, outer);
 }
 
 /* The fraction of the criterion's step from `origin` that most lowers the penalised deviance
@@ -110,21 +170,19 @@ fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, co
 static fg_status best_fraction(fg_pirls *pirls, double *origin, double target, double *fraction) {
   const fg_criterion *c = &pirls->criterion;
   const int p = pirls->model->p;
-  const size_t q = pirls->model->design->columns;
   double *step = origin + p;
   double *trial = c->work;
   double top = 0.5;
   *fraction = 0;
   for (int ladder = 0; ladder < MAX_LADDERS && *fraction == 0; ladder++) {
-    double deviances[FG_LADDER_STEPS];
-    fg_pass pass = {.mode = FG_LADDER, .sums = deviances};
+    fg_pass pass = {.mode = FG_LADDER};
     for (int i = 0; i < p; i++) step[i] = top * c->step[i];
-    FG_TRY(run(pirls, &pass, 2, origin));
+    FG_TRY(fg_pirls_run(pirls, &pass, 2, origin));
     for (int k = 0; k < FG_LADDER_STEPS; k++) {
       for (int i = 0; i < p; i++) trial[i] = origin[i] + top * c->step[i];
       fg_to_raw(pirls->model, 1, trial, pirls->raw_coef);
-      const double value = deviances[k] + fg_penalty_form(&c->penalty, trial) +
-                           pirls->ridge * fg_dot(q, pirls->raw_coef, pirls->raw_coef);
+      const double value =
+          pass.sums[k] + fg_penalty_form(&c->penalty, trial) + ridge_penalty(pirls);
       if (value < target) {
         target = value;
         *fraction = top;
@@ -135,94 +193,73 @@ static fg_status best_fraction(fg_pirls *pirls, double *origin, double target, d
   return FG_OK;
 }
 
-fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
+/* Sets `fraction` to the part of the step that it takes. */
+static fg_status take_step(fg_pirls *pirls, double *fraction) {
   const fg_criterion *c = &pirls->criterion;
-  const fg_expansion *at = &pirls->expansion;
+  fg_expansion *at = &pirls->expansion;
   const int p = pirls->model->p;
+  const int t = fg_n_theta(pirls->model);
+  const int new_theta = fg_dot(t, c->theta_step, c->theta_step) > 0;
   double *origin = pirls->vectors;
   memcpy(origin, at->beta, sizeof(double) * p);
-  const double before = at->deviance + fg_penalty_form(&c->penalty, origin);
-  const double noise = 1e-11 * fabs(before) + at->rounding;
+  const double before = at->deviance + c->theta_change + fg_penalty_form(&c->penalty, origin);
+  /* With a new theta, `before` is only a forecast. */
+  const double noise = 1e-11 * fabs(before) + at->rounding + 0.5 * fabs(c->theta_change);
 
   /* The whole step nearly always succeeds, so it is tried with a full pass. */
-  *moved = 1;
-  FG_TRY(expand(pirls, FG_NEWTON, c->beta));
+  *fraction = 1;
+  memcpy(at->theta, c->outer + pirls->model->n_rho, sizeof(double) * t);
+  FG_TRY(expand(pirls, c->beta));
   const double after = at->deviance + fg_penalty_form(&c->penalty, at->beta);
+  pirls->confined = isnan(after);
   if (!pirls->model->constant_weights && !(after <= before - 0.1 * c->decrement + noise)) {
-    double fraction = 0;
-    FG_TRY(best_fraction(pirls, origin, before, &fraction));
-    *moved = fraction > 0;
-    for (int i = 0; i < p; i++) origin[i] += fraction * c->step[i];
-    FG_TRY(expand(pirls, FG_NEWTON, origin));
+    if (!new_theta) FG_TRY(best_fraction(pirls, origin, before, fraction));
+    for (int i = 0; !new_theta && i < p; i++) origin[i] += *fraction * c->step[i];
+    FG_TRY(expand(pirls, origin));
   }
-  return evaluate(pirls, c->rho);
+  return settle_expansion(pirls, c->outer);
 }
 
-fg_status fg_pirls_adjoint(fg_pirls *pirls) {
-  fg_expansion *at = &pirls->expansion;
-  fg_pass pass = {.mode = FG_ADJOINT, .form = pirls->raw_matrix};
-  fg_system_raw_inverse(at->system, pirls->raw_matrix);
-  FG_TRY(run(pirls, &pass, 1, pirls->criterion.beta));
-  fg_from_raw(pirls->model, 1, pirls->raw_score, at->adjoint);
-  return evaluate(pirls, pirls->criterion.rho);
-}
+fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
+  double fraction = 0;
+  FG_TRY(take_step(pirls, &fraction));
+  *moved = fraction > 0;
+  if (!pirls->confined || fraction >= 0.25) return FG_OK;
 
-/* The rows' terms of the Hessian, n_rho by n_rho, scaled up from a subsample. */
-static fg_status row_terms(fg_pirls *pirls, int64_t stride, double *grams, double *terms) {
-  const fg_criterion *c = &pirls->criterion;
-  const size_t p = pirls->model->p;
-  const int m = pirls->model->n_rho;
-  const int64_t n = pirls->engine->data.n;
-  const double inflation = (double)n / (double)fg_sample_size(n, stride);
-  memcpy(pirls->vectors, c->beta, sizeof(double) * p);
-  memcpy(pirls->vectors + p, c->u, sizeof(double) * p);
-  /* Both results are linear in J, so inflating it inflates them. */
-  for (size_t i = 0; i < p * m; i++) pirls->vectors[2 * p + i] = inflation * c->jacobian[i];
-  fg_pass pass = {
-      .mode = FG_CURVATURE, .stride = stride, .form = pirls->raw_matrix, .grams = grams};
-  FG_TRY(run(pirls, &pass, m + 2, pirls->vectors));
-
-  double *unused_traces = pirls->vectors;
-  fg_system_traces(pirls->expansion.system, m, c->parts, grams, unused_traces, terms);
-  fg_from_raw(pirls->model, m, pirls->raw_score, pirls->vectors);
-  for (int i = 0; i < m * m; i++) terms[i] = c->trace_pairs[i] - terms[i];
-  fg_gemm("TN", m, m, (int)p, 0.5, c->jacobian, (int)p, pirls->vectors, (int)p, 0.5, terms, m);
+  /* Newton's direction can press against the edge of the range. Fisher's weights mostly grow
+     without bound there, and so turn the step along it. */
+  FG_TRY(load_fisher(pirls, pirls->expansion.beta, pirls->expansion.system));
+  FG_TRY(evaluate(pirls, pirls->criterion.outer));
+  const double promised = pirls->criterion.decrement * exp(-pirls->criterion.log_scale);
+  FG_TRY(take_step(pirls, &fraction));
+  pirls->confined = 1;
+  *moved = fraction * promised > 1e-7;
   return FG_OK;
 }
 
-static int is_slight(const fg_criterion *c, const double *terms) {
-  const int m = c->model->n_rho;
-  for (int j = 0; j < m; j++) {
-    const double size = fabs(c->hessian[j + j * c->size]);
-    if (!(fabs(terms[j + j * m]) <= 0.02 * size + 1e-5)) return 0;
+fg_status fg_pirls_adjoint(fg_pirls *pirls) {
+  const fg_model *model = pirls->model;
+  const fg_criterion *c = &pirls->criterion;
+  fg_expansion *at = &pirls->expansion;
+  fg_pass pass = {.mode = FG_ADJOINT,
+                  .fisher = model->method == FG_GCV,
+                  .form = pirls->raw_matrix,
+                  .sums = at->adjoint + model->p};
+  fg_system_raw_form(at->fisher_system, pirls->raw_matrix);
+  FG_TRY(fg_pirls_run(pirls, &pass, 1, pirls->confined ? at->beta : c->beta));
+  fg_from_raw(model, 1, pirls->raw_score, at->adjoint);
+  /* The step may have left the range of the link. */
+  if (!isfinite(fg_dot(model->p, at->adjoint, at->adjoint))) {
+    memset(at->adjoint, 0, sizeof(double) * (model->p + fg_n_theta(model)));
   }
-  return 1;
+  return evaluate(pirls, c->outer);
 }
 
-fg_status fg_pirls_curvature(fg_pirls *pirls, int64_t stride) {
-  fg_criterion *c = &pirls->criterion;
-  const size_t q = pirls->model->design->columns;
-  const int m = pirls->model->n_rho;
-  if (m == 0 || pirls->model->constant_weights) return FG_OK;
-
-  fg_arena arena = {0};
-  double *grams = fg_doubles(&arena, q * q * m);
-  double *terms = fg_doubles(&arena, (size_t)m * m);
-  fg_status status = fg_arena_status(&arena);
-  fg_system_raw_inverse(pirls->expansion.system, pirls->raw_matrix);
-  if (status == FG_OK) status = row_terms(pirls, stride, grams, terms);
-  if (status == FG_OK && stride > 1 && !is_slight(c, terms)) {
-    status = row_terms(pirls, 1, grams, terms);
-  }
-  for (int j = 0; status == FG_OK && j < m; j++) {
-    for (int k = 0; k < m; k++) {
-      c->hessian[j + k * c->size] += (terms[j + k * m] + terms[k + j * m]) / 2;
-    }
-  }
-  fg_arena_free(&arena);
-  return status;
-}
-
-fg_status fg_pirls_fisher(fg_pirls *pirls) {
-  return pirls->model->canonical ? FG_OK : expand(pirls, FG_FISHER, pirls->criterion.beta);
+fg_status fg_pirls_fisher(fg_pirls *pirls, const fg_system **system) {
+  const fg_model *model = pirls->model;
+  fg_expansion *at = &pirls->expansion;
+  *system = at->fisher_system;
+  if (fg_n_theta(model) == 0 && (model->canonical || at->fisher_system != at->system)) return FG_OK;
+  memcpy(at->theta, pirls->criterion.outer + model->n_rho, sizeof(double) * fg_n_theta(model));
+  return load_fisher(pirls, pirls->criterion.beta, at->fisher_system);
 }

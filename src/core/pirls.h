@@ -12,30 +12,34 @@ typedef struct {
   fg_criterion criterion;
   int64_t stride;
   int has_gram;
-  double ridge; /* on the raw coefficients, while on a subsample */
+  int confined; /* the last step was cut short by the range of the link */
+  double ridge; /* on the raw coefficients' distance from `anchor`, while on a subsample */
   int passes;   /* over all the rows */
-  double *raw_coef, *raw_score, *raw_matrix, *vectors;
+  double *anchor, *sums, *raw_coef, *raw_score, *raw_matrix, *vectors;
 } fg_pirls;
 
 fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
                         const fg_model *model, fg_arena *arena);
 
-/* Expands about `beta` on the rows that `stride` picks, and evaluates the criterion at rho. */
-fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, const double *rho);
+/* Completes and runs a pass whose mode is set, with `coef` in the working basis. By default it is
+   at the expansion's theta, on its rows, with its sums in pirls->sums. Its scores go to
+   pirls->raw_score. */
+fg_status fg_pirls_run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double *coef);
 
-/* Moves the expansion to the criterion's beta, or as far towards it as lowers the penalised
-   deviance, and evaluates the criterion there. `moved` is 0 if no step does. */
+/* Expands about `beta` on the rows that `stride` picks, and evaluates the criterion at `outer`. If
+   the deviance is not finite there, it moves towards `safe` until it is. */
+fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, const double *safe,
+                         const double *outer);
+
+/* Moves the expansion to the criterion's theta and beta, or as far towards that beta as lowers the
+   penalised deviance, and evaluates the criterion there. `moved` is 0 if no step does. */
 fg_status fg_pirls_step(fg_pirls *pirls, int *moved);
 
 /* Each of these refreshes one more part of the expansion, then the criterion's value. */
 fg_status fg_pirls_adjoint(fg_pirls *pirls);
-fg_status fg_pirls_saturated(fg_pirls *pirls, double log_scale);
+fg_status fg_pirls_saturated(fg_pirls *pirls);
 
-/* Adds the rows' terms to the criterion's Hessian, which makes it exact. With a stride above 1
-   they are estimated from that subsample, provided that they turn out to be slight. */
-fg_status fg_pirls_curvature(fg_pirls *pirls, int64_t stride);
-
-/* Leaves the Fisher-weighted Gram matrix at the criterion's beta in the system. */
-fg_status fg_pirls_fisher(fg_pirls *pirls);
+/* Returns the system with the Fisher-weighted Gram matrix at the criterion's beta and theta. */
+fg_status fg_pirls_fisher(fg_pirls *pirls, const fg_system **system);
 
 #endif

@@ -7,10 +7,12 @@
 static const double FLAT_GRADIENT = 1e-6;
 static const double LONGEST_STEP = 5;
 static const double BOX = 40;
+/* How far from the expansion its quadratic in theta is trusted. */
+static const double THETA_REACH = 1;
 enum { MAX_STEPS = 200, MAX_HALVINGS = 20 };
 
-void fg_search_init(fg_search *search, int n_rho, const double *centre, fg_arena *arena) {
-  const size_t m = n_rho;
+void fg_search_init(fg_search *search, int n_outer, const double *centre, fg_arena *arena) {
+  const size_t m = n_outer;
   *search = (fg_search){.centre = centre,
                         .direction = fg_doubles(arena, m),
                         .origin = fg_doubles(arena, m),
@@ -20,9 +22,9 @@ void fg_search_init(fg_search *search, int n_rho, const double *centre, fg_arena
                         .values = fg_doubles(arena, m)};
 }
 
-/* The Hessian in rho once the scale is profiled out. */
+/* The Hessian once the scale is profiled out. */
 static double curvature(const fg_criterion *c, int j, int k) {
-  const int m = c->model->n_rho;
+  const int m = c->model->n_outer;
   const double *h = c->hessian;
   const double direct = h[j + k * c->size];
   if (c->size == m) return direct;
@@ -33,8 +35,11 @@ static double curvature(const fg_criterion *c, int j, int k) {
    not make a minimum: with c < 0 the curvature is negative and there is a way back down. */
 static int is_active(const fg_search *search, const fg_criterion *c, int j) {
   const double g = c->gradient[j];
-  const double outward = (c->rho[j] - search->centre[j]) * (g < 0 ? 1 : -1);
+  const double outward = (c->outer[j] - search->centre[j]) * (g < 0 ? 1 : -1);
   if (outward >= BOX) return 0;
+  if (j >= c->model->n_rho &&
+      c->theta_step[j - c->model->n_rho] * (g < 0 ? 1 : -1) > 0.999 * THETA_REACH)
+    return 0;
   return fabs(g) > FLAT_GRADIENT || (g > 1e-10 && curvature(c, j, j) < -g / 2);
 }
 
@@ -46,7 +51,7 @@ static double hasten(const fg_criterion *c, int j, double step) {
 }
 
 fg_status fg_search_direction(fg_search *search, const fg_criterion *c, double *gain) {
-  const int m = c->model->n_rho;
+  const int m = c->model->n_outer;
   int *active = search->active;
   int n = 0;
   for (int j = 0; j < m; j++) {
@@ -75,16 +80,21 @@ fg_status fg_search_direction(fg_search *search, const fg_criterion *c, double *
   for (int j = 0; j < m; j++) {
     search->direction[j] = hasten(c, j, search->direction[j] * LONGEST_STEP / longest);
   }
+  for (int j = c->model->n_rho; j < m; j++) {
+    const double gone = c->theta_step[j - c->model->n_rho];
+    search->direction[j] =
+        fmax(-THETA_REACH - gone, fmin(THETA_REACH - gone, search->direction[j]));
+  }
   *gain = -fg_dot(m, c->gradient, search->direction);
   return FG_OK;
 }
 
 /* Returns 0, with the criterion back where it was, if no part of the step lowers it. */
 static int descend(fg_search *search, fg_criterion *c, double gain) {
-  const int m = c->model->n_rho;
+  const int m = c->model->n_outer;
   const double before = c->value;
   const double noise = 1e-11 + 1e-14 * fabs(before);
-  memcpy(search->origin, c->rho, sizeof(double) * m);
+  memcpy(search->origin, c->outer, sizeof(double) * m);
   double length = 1;
   for (int i = 0; i < MAX_HALVINGS && (i == 0 || length * gain > noise); i++) {
     for (int j = 0; j < m; j++)

@@ -1,17 +1,17 @@
-/* Newton's method in the log smoothing parameters. */
+/* Newton's method in the outer parameters. */
 #ifndef FG_SEARCH_H
 #define FG_SEARCH_H
 
 #include "criterion.h"
 
 typedef struct {
-  const double *centre; /* rho stays within a wide box about this */
+  const double *centre; /* they stay within a wide box about this */
   double *direction, *origin, *trial;
   int *active;
   double *matrix, *values;
 } fg_search;
 
-void fg_search_init(fg_search *search, int n_rho, const double *centre, fg_arena *arena);
+void fg_search_init(fg_search *search, int n_outer, const double *centre, fg_arena *arena);
 
 /* Sets search->direction from the criterion's derivatives, and `gain` to the first-order fall
    along it, which is 0 at a minimum. */

@@ -18,15 +18,24 @@ void fg_system_multiply(const fg_system *system, const double *v, double *out);
 
 /* Returns 0 unless H is positive definite. The rest need a successful factorisation. */
 int fg_system_factor(fg_system *system, const fg_penalty *penalty);
-double fg_system_log_det(const fg_system *system);
 void fg_system_solve(const fg_system *system, int count, double *vectors);
 
-/* With A the inverse of H and B_j part j of the penalty: single[j] = tr(A B_j) and
-   pairs[j, k] = tr(A B_j A B_k). Unless `raw_grams` is NULL, B_j also includes its matrix j, and
-   it is spoiled. */
+/* From here on A is the inverse of H. Under ML, which does not integrate over the unpenalised
+   coefficients, H stands for its penalised block alone. */
+double fg_system_log_det(const fg_system *system);
+
+/* With B_j part j of the penalty: single[j] = tr(A B_j) and pairs[j, k] = tr(A B_j A B_k). Unless
+   `raw_grams` is NULL, B_j also includes its matrix j, and it is spoiled. */
 void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
                       double *single, double *pairs);
-/* A in the raw basis, for a pass's leverages. */
-void fg_system_raw_inverse(fg_system *system, double *raw);
+
+/* For GCV: tr(A G), and the same traces with one A replaced by A G A. */
+double fg_system_edf(fg_system *system);
+void fg_system_edf_traces(fg_system *system, int count, const fg_penalty *parts, double *single,
+                          double *pairs);
+
+/* The derivative in G of the log determinant, which is A, or under GCV of the edf: in the raw
+   basis, for a pass's leverages. */
+void fg_system_raw_form(fg_system *system, double *raw);
 
 #endif

@@ -8,9 +8,12 @@ struct fg_system {
   const fg_model *model;
   size_t p;
   double *gram, *factor, *inverse;
+  double *reduced;  /* the factor whose determinant counts: `factor`, except under ML */
+  double *sandwich; /* A G A, under GCV */
+  int *penalised;
   double *square;   /* p by p */
   double *scratch;  /* p by the raw columns */
-  double *products; /* p by p by n_rho, if any columns are coupled */
+  double *products; /* p by p by n_outer + 1, if any columns are coupled */
   int inverted;
 };
 
@@ -25,7 +28,11 @@ fg_system *fg_system_new(const fg_model *model, fg_arena *arena) {
                         .inverse = fg_doubles(arena, p * p),
                         .square = fg_doubles(arena, p * p),
                         .scratch = fg_doubles(arena, p * model->design->columns),
-                        .products = fg_doubles(arena, model->n_coupled ? p * p * model->n_rho : 0)};
+                        .products =
+                            fg_doubles(arena, model->n_coupled ? p * p * (model->n_outer + 1) : 0),
+                        .sandwich = fg_doubles(arena, model->method == FG_GCV ? p * p : 0),
+                        .penalised = fg_take(arena, p, sizeof(int))};
+  system->reduced = model->method == FG_ML ? fg_doubles(arena, p * p) : system->factor;
   return system;
 }
 
@@ -44,12 +51,22 @@ int fg_system_factor(fg_system *system, const fg_penalty *penalty) {
   memcpy(system->factor, system->gram, sizeof(double) * p * p);
   fg_penalty_add_to(penalty, system->factor);
   system->inverted = 0;
+  for (size_t j = 0; j < p; j++) system->penalised[j] = penalty->diagonal[j] > 0;
+  if (system->reduced != system->factor) {
+    for (size_t j = 0; j < p; j++) {
+      for (size_t i = j; i < p; i++) {
+        const int kept = system->penalised[i] && system->penalised[j];
+        system->reduced[i + j * p] = kept ? system->factor[i + j * p] : i == j;
+      }
+    }
+    if (!fg_cholesky((int)p, system->reduced)) return 0;
+  }
   return fg_cholesky((int)p, system->factor);
 }
 
 double fg_system_log_det(const fg_system *system) {
   double sum = 0;
-  for (size_t i = 0; i < system->p; i++) sum += log(system->factor[i * (system->p + 1)]);
+  for (size_t i = 0; i < system->p; i++) sum += log(system->reduced[i * (system->p + 1)]);
   return 2 * sum;
 }
 
@@ -59,16 +76,26 @@ void fg_system_solve(const fg_system *system, int count, double *vectors) {
 
 static const double *inverse_of(fg_system *system) {
   if (!system->inverted) {
-    memcpy(system->inverse, system->factor, sizeof(double) * system->p * system->p);
+    memcpy(system->inverse, system->reduced, sizeof(double) * system->p * system->p);
     fg_cholesky_invert((int)system->p, system->inverse);
+    for (size_t j = 0; system->reduced != system->factor && j < system->p; j++) {
+      if (!system->penalised[j]) system->inverse[j * (system->p + 1)] = 0;
+    }
     system->inverted = 1;
   }
   return system->inverse;
 }
 
-/* Diagonal parts need only the squares of the inverse's entries. */
-static void diagonal_traces(fg_system *system, int count, const fg_penalty *parts, double *single,
-                            double *pairs) {
+static const double *sandwich_of(fg_system *system) {
+  const int p = (int)system->p;
+  fg_gemm("NN", p, p, p, 1, inverse_of(system), p, system->gram, p, 0, system->square, p);
+  fg_gemm("NN", p, p, p, 1, system->square, p, system->inverse, p, 0, system->sandwich, p);
+  return system->sandwich;
+}
+
+/* Diagonal parts need only the products of the two matrices' entries. */
+static void diagonal_traces(fg_system *system, const double *other, int count,
+                            const fg_penalty *parts, double *single, double *pairs) {
   const size_t p = system->p;
   const double *inverse = inverse_of(system);
   double *spread = system->scratch;
@@ -78,18 +105,20 @@ static void diagonal_traces(fg_system *system, int count, const fg_penalty *part
     for (size_t a = 0; a < p; a++) {
       const double weight = parts[j].diagonal[a];
       const double *column = inverse + a * p;
-      single[j] += weight * column[a];
-      for (size_t b = 0; weight != 0 && b < p; b++) spread[b] += weight * column[b] * column[b];
+      single[j] += weight * other[a * (p + 1)];
+      for (size_t b = 0; weight != 0 && b < p; b++)
+        spread[b] += weight * column[b] * other[b + a * p];
     }
     for (int k = 0; k <= j; k++)
       pairs[j + k * count] = pairs[k + j * count] = fg_dot(p, spread, parts[k].diagonal);
   }
 }
 
-void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
-                      double *single, double *pairs) {
+/* tr(M B_j) and tr(M B_j A B_k), where M is `other`. */
+static void traces(fg_system *system, const double *other, int count, const fg_penalty *parts,
+                   double *raw_grams, double *single, double *pairs) {
   if (!raw_grams && !system->model->n_coupled) {
-    diagonal_traces(system, count, parts, single, pairs);
+    diagonal_traces(system, other, count, parts, single, pairs);
     return;
   }
   const size_t p = system->p;
@@ -103,6 +132,10 @@ void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, dou
     if (raw_grams) fg_gram_from_raw(system->model, product, system->square, system->scratch);
     fg_penalty_add_to(&parts[j], system->square);
     fg_gemm("NN", n, n, n, 1, inverse_of(system), n, system->square, n, 0, product, n);
+    if (other != system->inverse) {
+      product = products + count * size * size;
+      fg_gemm("NN", n, n, n, 1, other, n, system->square, n, 0, product, n);
+    }
     single[j] = fg_trace(p, product);
     for (int k = 0; k <= j; k++) {
       pairs[j + k * count] = pairs[k + j * count] =
@@ -111,6 +144,26 @@ void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, dou
   }
 }
 
-void fg_system_raw_inverse(fg_system *system, double *raw) {
-  fg_form_to_raw(system->model, inverse_of(system), raw, system->scratch);
+void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
+                      double *single, double *pairs) {
+  traces(system, inverse_of(system), count, parts, raw_grams, single, pairs);
+}
+
+double fg_system_edf(fg_system *system) {
+  return fg_dot(system->p * system->p, inverse_of(system), system->gram);
+}
+
+void fg_system_edf_traces(fg_system *system, int count, const fg_penalty *parts, double *single,
+                          double *pairs) {
+  traces(system, sandwich_of(system), count, parts, NULL, single, pairs);
+}
+
+void fg_system_raw_form(fg_system *system, double *raw) {
+  const double *form = inverse_of(system);
+  if (system->model->method == FG_GCV) {
+    const double *sandwich = sandwich_of(system);
+    for (size_t i = 0; i < system->p * system->p; i++) system->square[i] = form[i] - sandwich[i];
+    form = system->square;
+  }
+  fg_form_to_raw(system->model, form, raw, system->scratch);
 }

@@ -28,17 +28,24 @@ static double row_cost(const fg_layout *layout, int products) {
   return 30 + 2 * dense + 10 * runs + products * quadratic + 4.0 * layout->radial_width;
 }
 
+/* The rows that cost more than building their tile. */
+static double family_cost(const fg_pass *pass) {
+  const int series = pass->rows.family.distribution == FG_TWEEDIE &&
+                     (pass->mode == FG_SATURATED || pass->mode == FG_FITTED);
+  return 400.0 * series + (pass->n_sums > 16 ? 2.0 * pass->n_sums : 0);
+}
+
 /* A sweep over one block that makes no use of the response. */
 static fg_status sweep_block(const fg_engine *engine, fg_context *context, fg_arena *arena,
                              fg_block block, fg_layout *layout, fg_sweep sweep, double *totals) {
   const cpu_state *state = engine->state;
-  const fg_pass shape = {.stride = 1};
+  const fg_pass shape = {.stride = 1, .count = engine->data.n};
   fg_design design = {.blocks = &block};
   fg_design_append(&design, &block, engine->data.margins);
   FG_TRY(fg_layout_init(layout, &design, state->margins, arena));
   sweep.layout = layout;
   sweep.pass = &shape;
-  sweep.n = engine->data.n;
+
   sweep.threads = engine->threads;
   sweep.row_cost = row_cost(layout, 0);
   return fg_sweep_rows(&sweep, context, arena, totals);
@@ -151,9 +158,10 @@ static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   const pass_task task = {state->kernels, {&engine->data, pass, &layout, coef, form}};
   const fg_sweep sweep = {.layout = &layout,
                           .pass = pass,
-                          .n = engine->data.n,
+
                           .threads = engine->threads,
-                          .row_cost = row_cost(&layout, pass->n_grams + (form != NULL)),
+                          .row_cost =
+                              row_cost(&layout, pass->n_grams + (form != NULL)) + family_cost(pass),
                           .work = pass_tile,
                           .task = &task,
                           .n_totals = n_totals};

@@ -18,7 +18,7 @@ typedef struct {
   double *margins; /* a block's margins, each [row][padded] */
   int *firsts;     /* [margin][row] */
   double *radial;  /* [FG_WIDEST][centre] */
-  double *inputs;  /* y, prior, trials, offset, leverage, then the linear predictors */
+  double *inputs;  /* y, prior, trials, offset, leverage, the linear predictors, then any table */
   fg_rows rows;
 } fg_tile;
 
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
   const char *name;
   /* Adds a tile to `totals` (matrices, vectors, then plain sums) and writes its outputs from
-     position `first`. */
+     position `first` of the pass's range. */
   void (*run)(const fg_job *job, fg_tile *tile, int64_t first, double *totals);
   /* Fills the tile's rows of margin->cells or margin->values. */
   void (*keep)(const fg_cpu_margin *margin, fg_tile *tile, void *kept);

@@ -20,22 +20,22 @@ static void init_tile(fg_tile *tile, const fg_layout *layout, const fg_pass *pas
                     .margins = fg_doubles(arena, rows * layout->margin_width),
                     .firsts = fg_take(arena, rows * FG_MAX_MARGINS, sizeof(int)),
                     .radial = fg_doubles(arena, FG_WIDEST * radial_pitch),
-                    .inputs = fg_doubles(arena, rows * (5 + pass->n_coef))};
+                    .inputs = fg_doubles(arena, rows * (5 + pass->n_coef + pass->n_table))};
   if (arena->failed) return;
-  tile->rows = (fg_rows){.ld = FG_TILE,
-                         .n_eta = pass->n_coef,
-                         .n_grams = pass->n_grams,
-                         .y = tile->inputs,
-                         .prior = tile->inputs + rows,
-                         .trials = tile->inputs + 2 * rows,
-                         .offset = tile->inputs + 3 * rows,
-                         .leverage = tile->inputs + 4 * rows,
-                         .eta = tile->inputs + 5 * rows,
-                         .terms = fg_doubles(arena, rows * pass->n_sums),
-                         .score = fg_doubles(arena, rows * pass->n_scores),
-                         .weight = fg_doubles(arena, rows * pass->n_grams),
-                         .output = fg_doubles(arena, rows * pass->n_outputs)};
-  memcpy(tile->rows.parameters, pass->parameters, sizeof pass->parameters);
+  fg_rows *own = &tile->rows;
+  *own = pass->rows;
+  own->ld = FG_TILE;
+  own->y = tile->inputs;
+  own->prior = own->y + rows;
+  own->trials = own->prior + rows;
+  own->offset = own->trials + rows;
+  own->leverage = own->offset + rows;
+  own->eta = own->leverage + rows;
+  own->table = pass->n_table ? own->eta + rows * pass->n_coef : NULL;
+  own->terms = fg_doubles(arena, rows * pass->n_sums);
+  own->score = fg_doubles(arena, rows * pass->n_scores);
+  own->weight = fg_doubles(arena, rows * pass->n_grams);
+  own->output = fg_doubles(arena, rows * pass->n_outputs);
 }
 
 /* Long enough to outweigh combining its totals, and short enough to share out and interrupt. */
@@ -54,7 +54,7 @@ static void run_chunk(const fg_sweep *sweep, fg_tile *tile, int64_t from, int64_
   for (int64_t first = from; first < to; first += FG_TILE) {
     tile->count = to - first < FG_TILE ? (int)(to - first) : FG_TILE;
     for (int r = 0; r < tile->count; r += 8) {
-      const int64_t row = fg_sample_row(first + r, stride);
+      const int64_t row = fg_sample_row(sweep->pass->first + first + r, stride);
       for (int i = 0; i < 8; i++) tile->row[r + i] = row + i;
     }
     sweep->work(sweep->task, tile, first, totals);
@@ -83,7 +83,7 @@ static void combine(const fg_sweep *sweep, const double *shares, size_t pitch, i
 
 fg_status fg_sweep_rows(const fg_sweep *sweep, fg_context *context, fg_arena *arena,
                         double *totals) {
-  const int64_t rows = fg_sample_size(sweep->n, sweep->pass->stride);
+  const int64_t rows = sweep->pass->count;
   const int64_t size = chunk_size(sweep, rows);
   const int64_t chunks = (rows + size - 1) / size;
   const int threads = fg_threads_for(sweep->threads, chunks);

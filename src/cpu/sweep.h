@@ -6,8 +6,7 @@
 
 typedef struct {
   const fg_layout *layout;
-  const fg_pass *pass; /* gives the stride and the tiles' shape */
-  int64_t n;
+  const fg_pass *pass; /* gives the rows and the tiles' shape */
   int threads;
   double row_cost; /* in cycles, roughly */
   /* Handles the tile that starts at position `first`, adding to `totals`. */

@@ -7,28 +7,14 @@
 /* The shared headers use what vector.h defines. */
 #include "modes.h"
 
-FG_ROW void run_mode(fg_family family, fg_mode mode, const fg_tile *tile) {
-  const fg_rows rows = tile->rows;
-  const int count = tile->count;
-  for (int i = 0; i < count; i += FG_LANES) fg_run_mode(family, mode, &rows, i);
-}
-
-/* Two switches turn the family and the mode into constants, which specialises each pair. */
-FG_ROW void run_family(fg_family family, fg_mode mode, const fg_tile *tile) {
-#define FG_MODE_CASE(id, name)                                                                     \
-  case id: run_mode(family, id, tile); break;
-  switch (mode) {
-    FG_MODES(FG_MODE_CASE)
-  default: break;
+#define FG_VARIANT_LOOP(id, name)                                                                  \
+  static void run_##id(fg_mode mode, const fg_rows *rows, int count) {                             \
+    fg_run_rows(id, mode, rows, count);                                                            \
   }
-}
+FG_VARIANTS(FG_VARIANT_LOOP)
 
-#define FG_FAMILY_FUNCTION(id, name)                                                               \
-  static void run_##id(fg_mode mode, const fg_tile *tile) { run_family(id, mode, tile); }
-FG_FAMILIES(FG_FAMILY_FUNCTION)
-
-#define FG_FAMILY_ENTRY(id, name) run_##id,
-static void (*const family_runners[])(fg_mode, const fg_tile *) = {FG_FAMILIES(FG_FAMILY_ENTRY)};
+#define FG_VARIANT_ENTRY(id, name) run_##id,
+static fg_row_loop *const row_loops[] = {FG_VARIANTS(FG_VARIANT_ENTRY)};
 
 static void gather(const fg_tile *tile, const double *column, double absent, double *out) {
   const int count = tile->count;
@@ -64,7 +50,14 @@ static void run(const fg_job *job, fg_tile *tile, int64_t first, double *totals)
     predict_tile(layout, tile, job->coef + k * layout->vector_size, inputs[5 + k]);
   }
 
-  family_runners[data->family](pass->mode, tile);
+  for (size_t k = 0; k < (size_t)pass->n_table; k++) {
+    memcpy(inputs[5 + pass->n_coef + k], pass->table + k * pass->count + first,
+           sizeof(double) * tile->count);
+  }
+
+  const fg_variant variant = data->family.variant;
+  (variant == FG_CUSTOM ? data->custom_loop : row_loops[variant])(pass->mode, &tile->rows,
+                                                                  tile->count);
 
   for (int k = 0; k < pass->n_grams; k++, totals += layout->matrix_size) {
     add_gram(layout, tile, result_column(tile, tile->rows.weight, k), totals);

@@ -1,6 +1,7 @@
 #include "modules.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "gpu.h"
@@ -64,12 +65,19 @@ fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *conte
   return fg_load_kernel(options, context, "tiles.cu", "", "fg_row_dots", &loaded.row_dots);
 }
 
-fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context, fg_family family,
-                             fg_mode mode, void **kernel) {
+fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context,
+                             const fg_data *data, fg_mode mode, void **kernel) {
   /* These modes never look at the family, so one module serves all. */
-  if (mode == FG_MOMENTS || mode == FG_PREDICT) family = FG_GAUSSIAN_IDENTITY;
-  char definitions[64];
-  (void)snprintf(definitions, sizeof definitions, "#define FG_FAMILY %d\n#define FG_MODE %d",
-                 family, mode);
-  return fg_load_kernel(options, context, "rows.cu", definitions, "fg_rows_kernel", kernel);
+  const int plain = mode == FG_MOMENTS || mode == FG_PREDICT;
+  const fg_variant variant = plain ? FG_GAUSSIAN_IDENTITY : data->family.variant;
+  const char *custom = variant == FG_CUSTOM ? data->custom_source : "";
+  const size_t size = strlen(custom) + 64;
+  char *definitions = malloc(size);
+  if (!definitions) return FG_NO_MEMORY;
+  (void)snprintf(definitions, size, "#define FG_VARIANT %d\n#define FG_MODE %d\n%s", variant, mode,
+                 custom);
+  const fg_status status =
+      fg_load_kernel(options, context, "rows.cu", definitions, "fg_rows_kernel", kernel);
+  free(definitions);
+  return status;
 }

@@ -3,7 +3,7 @@
 #define FG_CUDA_MODULES_H
 
 #include "compile.h"
-#include "pass.h"
+#include "core/engine.h"
 
 /* The kernel `name` of a file in inst/kernels, compiled after the text of `definitions`. */
 fg_status fg_load_kernel(const fg_cuda_options *options, fg_context *context, const char *source,
@@ -17,7 +17,7 @@ typedef struct {
 fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *context,
                                const fg_tile_kernels **kernels);
 
-fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context, fg_family family,
-                             fg_mode mode, void **kernel);
+fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context,
+                             const fg_data *data, fg_mode mode, void **kernel);
 
 #endif

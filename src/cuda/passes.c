@@ -1,8 +1,6 @@
 /* Tiles are dense here, zeros and all: DGEMM on them beats any sparse scheme without atomics. */
 #include "passes.h"
 
-#include <string.h>
-
 enum { PARTS = 32, ALIGNMENT = 32 };
 
 /* A pass's share of the workspace. Everything before `tile` is cleared before the pass. */
@@ -11,7 +9,7 @@ typedef struct {
   const fg_pass *pass;
   void *row_kernel;
   double *grams, *partial_sums, *partial_scores, *inputs, *leverage, *eta;
-  double *tile, *product, *coef, *form;
+  double *tile, *product, *coef, *form, *table;
   fg_rows rows;
 } plan;
 
@@ -40,12 +38,12 @@ static size_t lay_out(plan *p, double *base, size_t ld) {
   p->product = carve(&space, pass->form || pass->n_grams ? ld * q : 0);
   p->coef = carve(&space, q * pass->n_coef);
   p->form = carve(&space, pass->form ? q * q : 0);
-  p->rows = (fg_rows){.ld = (int64_t)ld,
-                      .n_eta = pass->n_coef,
-                      .n_grams = pass->n_grams,
-                      .eta = p->eta,
-                      .leverage = p->leverage};
-  memcpy(p->rows.parameters, pass->parameters, sizeof pass->parameters);
+  p->table = carve(&space, ld * pass->n_table);
+  p->rows = pass->rows;
+  p->rows.ld = (int64_t)ld;
+  p->rows.eta = p->eta;
+  p->rows.leverage = p->leverage;
+  p->rows.table = pass->n_table ? p->table : NULL;
   p->rows.y = p->inputs = carve(&space, ld);
   p->rows.prior = carve(&space, ld);
   p->rows.trials = carve(&space, ld);
@@ -94,7 +92,13 @@ static fg_status run_tile(plan *p, fg_context *context, fg_span span) {
   const int count = (int)span.count;
   const int ld = (int)span.ld;
   int q = pass->design->columns;
+  const int64_t done = span.first - pass->first;
   const double *no_weights = NULL;
+
+  for (size_t k = 0; k < (size_t)pass->n_table; k++) {
+    FG_TRY(fg_gpu_upload(context, p->table + k * ld, pass->table + k * pass->count + done,
+                         sizeof(double) * count, p->engine->threads));
+  }
 
   FG_TRY(build_tile(p, context, span));
   FG_TRY(fg_gpu_gemm(context, 0, count, pass->n_coef, q, p->tile, ld, p->coef, q, 0, p->eta, ld));
@@ -118,7 +122,7 @@ static fg_status run_tile(plan *p, fg_context *context, fg_span span) {
   }
   for (size_t k = 0; k < (size_t)pass->n_outputs; k++) {
     if (!pass->outputs[k]) continue;
-    FG_TRY(fg_gpu_download(context, pass->outputs[k] + span.first, p->rows.output + k * ld,
+    FG_TRY(fg_gpu_download(context, pass->outputs[k] + done, p->rows.output + k * ld,
                            sizeof(double) * count, p->engine->threads));
   }
   return FG_OK;
@@ -161,11 +165,10 @@ fg_status fg_cuda_run(const fg_engine *engine, fg_context *context, const fg_pas
                       fg_arena *arena) {
   fg_resident *resident = engine->state;
   const size_t q = pass->design->columns;
-  const int64_t rows = fg_sample_size(engine->data.n, pass->stride);
+  const int64_t end = pass->first + pass->count;
   plan p = {.engine = engine, .pass = pass};
-  const int64_t ld = tile_rows(&p, rows);
-  FG_TRY(
-      fg_load_row_kernel(engine->options, context, engine->data.family, pass->mode, &p.row_kernel));
+  const int64_t ld = tile_rows(&p, pass->count);
+  FG_TRY(fg_load_row_kernel(engine->options, context, &engine->data, pass->mode, &p.row_kernel));
   FG_TRY(fg_resident_reserve(resident, context, lay_out(&p, NULL, ld)));
   lay_out(&p, resident->workspace, ld);
   FG_TRY(fg_gpu_clear(context, p.grams, sizeof(double) * (p.tile - p.grams)));
@@ -173,9 +176,9 @@ fg_status fg_cuda_run(const fg_engine *engine, fg_context *context, const fg_pas
   if (pass->form)
     FG_TRY(fg_gpu_upload(context, p.form, pass->form, sizeof(double) * q * q, engine->threads));
 
-  for (int64_t first = 0; first < rows; first += ld) {
+  for (int64_t first = pass->first; first < end; first += ld) {
     FG_TRY(fg_poll(context));
-    FG_TRY(run_tile(&p, context, span_at(first, rows, pass->stride, ld)));
+    FG_TRY(run_tile(&p, context, span_at(first, end, pass->stride, ld)));
   }
   return collect(&p, context, arena);
 }

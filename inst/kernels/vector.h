@@ -1,4 +1,4 @@
-/* The vocabulary of the shared mathematics (inst/kernels/scalar.h) over the compiler's vector
+/* The vocabulary of the shared mathematics (scalar.h) over the compiler's vector
    types. The including file sets FG_LANES and the instruction set. */
 #ifndef FG_VECTOR_H
 #define FG_VECTOR_H
@@ -7,6 +7,9 @@
 #include <stdint.h>
 
 #define FG_ROW static inline __attribute__((always_inline))
+/* Too long to copy into every mode. */
+#define FG_LONG_ROW static __attribute__((noinline, unused))
+#define FG_LANE(x, lane) (x)[lane]
 #define FG_TABLE static const double
 #define FG_UNROLL _Pragma("GCC unroll 32")
 
@@ -60,6 +63,15 @@ FG_ROW fg_real fg_sqrt(fg_real x) {
   return x;
 #endif
 }
+
+#define FG_LANEWISE(name)                                                                          \
+  FG_ROW fg_real fg_##name(fg_real x) {                                                            \
+    for (int i = 0; i < FG_LANES; i++) x[i] = name(x[i]);                                          \
+    return x;                                                                                      \
+  }
+FG_LANEWISE(atan)
+FG_LANEWISE(sin)
+FG_LANEWISE(cos)
 
 /* Highest power first. The tables below are Chebyshev fits, good to the last place. */
 FG_ROW fg_real fg_polynomial(const double *coef, int count, fg_real x) {

@@ -1,0 +1,48 @@
+# The model with only a constant. `ones` is the list of its one block.
+
+# Newton's method from a `level` at which the deviance is finite. Returns the best `level` and its
+# `deviance`.
+best_constant <- function(engine, ones, level, theta = NULL) {
+  at <- function(level) {
+    found <- run_pass(engine, "newton", ones, cbind(level), gram = TRUE, theta = theta)
+    weight <- if (isTRUE(found$gram > 0)) found$gram else found$sums[2]
+    list(
+      level = level,
+      deviance = found$sums[1],
+      score = c(found$scores),
+      step = c(found$scores / weight)
+    )
+  }
+  best <- at(level)
+  for (i in seq_len(400)) {
+    if (!isTRUE(best$score * best$step > 1e-11 * abs(best$deviance) && is.finite(best$step))) {
+      break
+    }
+    trial <- at(best$level + best$step)
+    best <- if (isTRUE(trial$deviance < best$deviance)) {
+      trial
+    } else {
+      replace(best, "step", best$step / 4)
+    }
+  }
+  best
+}
+
+# As in gam(): an extended family has the best constant beside its offset, and the others have that
+# only if the model has an intercept too. The rest, and betar(), have the weighted mean.
+null_deviance <- function(engine, design, response, family, theta) {
+  ones <- design$blocks[1]
+  own <- is_extended(family) || inherits(family, "custom_family")
+  beta <- response$family$distribution == "beta"
+  if (!is.finite(response$level)) {
+    return(0)
+  }
+  if (!beta && (own || (design$intercept && !is.null(response$offset)))) {
+    return(best_constant(engine, ones, response$level, theta)$deviance)
+  }
+  if (is.null(response$offset) && (design$intercept || !beta)) {
+    return(run_pass(engine, "newton", ones, cbind(response$level), theta = theta)$sums[1])
+  }
+  eta <- if (beta && !design$intercept) response$offset %||% 0 else response$level
+  sum(family$dev.resids(response$y, rep_len(family$linkinv(eta), engine$n), response$prior %||% 1))
+}

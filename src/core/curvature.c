@@ -1,0 +1,149 @@
+/* With A and u held fixed, let F = tr(A G) + u'score. Each outer parameter moves beta and theta
+   along a line, and the terms are made of the rates at which G and the gradient of F change on it.
+   One pass gives those rates for all the smoothing parameters. For theta, which would need more
+   derivatives of every family, they come from central differences. */
+#include "curvature.h"
+
+#include <string.h>
+
+#include "dense.h"
+
+static const double NUDGE = 1e-3;
+
+typedef struct {
+  fg_pirls *pirls;
+  int64_t stride;
+  double inflation;    /* from the subsample to all the rows */
+  double *grams;       /* the rates of G, raw */
+  double *rates;       /* those of F's gradient in beta, raw */
+  double *theta_rates; /* and in theta: n_theta by n_outer */
+  double *raw_u, *spare_gram, *theta;
+  double *terms;
+} workspace;
+
+static fg_status rates_by_formula(const workspace *w, int count) {
+  fg_pirls *pirls = w->pirls;
+  const fg_criterion *c = &pirls->criterion;
+  const size_t p = pirls->model->p;
+  memcpy(pirls->vectors, c->beta, sizeof(double) * p);
+  memcpy(pirls->vectors + p, c->u, sizeof(double) * p);
+  /* Both results are linear in J, so inflating it inflates them. */
+  for (size_t i = 0; i < p * count; i++) pirls->vectors[2 * p + i] = w->inflation * c->jacobian[i];
+  fg_pass pass = {
+      .mode = FG_CURVATURE, .stride = w->stride, .form = pirls->raw_matrix, .grams = w->grams};
+  FG_TRY(fg_pirls_run(pirls, &pass, count + 2, pirls->vectors));
+  memcpy(w->rates, pirls->raw_score, sizeof(double) * pirls->model->design->columns * count);
+  return FG_OK;
+}
+
+/* Adds one side of the difference for outer parameter j. */
+static fg_status add_difference(const workspace *w, size_t j, double nudge) {
+  fg_pirls *pirls = w->pirls;
+  const fg_model *model = pirls->model;
+  const fg_criterion *c = &pirls->criterion;
+  const size_t p = model->p;
+  const size_t q = model->design->columns;
+  const size_t t = fg_n_theta(model);
+  const double weight = w->inflation / (2 * nudge);
+  double *rates = w->rates + j * q;
+  double *theta_rates = w->theta_rates + j * t;
+  for (size_t i = 0; i < p; i++) pirls->vectors[i] = c->beta[i] + nudge * c->jacobian[i + j * p];
+  for (size_t k = 0; k < t; k++)
+    w->theta[k] = c->outer[model->n_rho + k] + (model->n_rho + k == j) * nudge;
+  const double *theta = t > 0 ? w->theta : NULL;
+
+  fg_pass newton = {.mode = FG_NEWTON, .stride = w->stride, .theta = theta, .grams = w->spare_gram};
+  FG_TRY(fg_pirls_run(pirls, &newton, 1, pirls->vectors));
+  for (size_t i = 0; i < q * q; i++) w->grams[i + j * q * q] += weight * w->spare_gram[i];
+  fg_gemv("N", (int)q, (int)q, -weight, w->spare_gram, w->raw_u, 1, rates);
+  fg_gemv("T", (int)q, (int)t, weight, pirls->raw_score + q, w->raw_u, 1, theta_rates);
+
+  fg_pass adjoint = {
+      .mode = FG_ADJOINT, .stride = w->stride, .theta = theta, .form = pirls->raw_matrix};
+  FG_TRY(fg_pirls_run(pirls, &adjoint, 1, pirls->vectors));
+  for (size_t i = 0; i < q; i++) rates[i] += weight * pirls->raw_score[i];
+  for (size_t k = 0; k < t; k++) theta_rates[k] += weight * adjoint.sums[k];
+  return FG_OK;
+}
+
+/* Fills the upper triangle of w->terms, which needs no rate in theta from the formula. */
+static fg_status row_terms(workspace *w, int64_t stride) {
+  fg_pirls *pirls = w->pirls;
+  const fg_model *model = pirls->model;
+  const fg_criterion *c = &pirls->criterion;
+  const size_t p = model->p;
+  const size_t q = model->design->columns;
+  const size_t m = model->n_outer;
+  const size_t t = fg_n_theta(model);
+  const int by_formula = model->n_rho;
+  w->stride = stride;
+  w->inflation =
+      (double)pirls->engine->data.n / (double)fg_sample_size(pirls->engine->data.n, stride);
+  memset(w->grams, 0, sizeof(double) * q * q * m);
+  memset(w->rates, 0, sizeof(double) * q * m);
+  memset(w->theta_rates, 0, sizeof(double) * t * m);
+  if (by_formula > 0) FG_TRY(rates_by_formula(w, by_formula));
+  for (size_t j = by_formula; j < m; j++) {
+    FG_TRY(add_difference(w, j, NUDGE));
+    FG_TRY(add_difference(w, j, -NUDGE));
+  }
+
+  double *unused_traces = pirls->vectors;
+  fg_system_traces(pirls->expansion.system, (int)m, c->parts, w->grams, unused_traces, w->terms);
+  fg_from_raw(model, (int)m, w->rates, pirls->vectors);
+  for (size_t k = 0; k < m; k++) {
+    for (size_t j = 0; j <= k; j++) {
+      const double in_theta = j + t >= m ? w->theta_rates[j + t - m + k * t] : 0;
+      w->terms[j + k * m] = (c->trace_pairs[j + k * m] - w->terms[j + k * m] + in_theta +
+                             fg_dot(p, c->jacobian + j * p, pirls->vectors + k * p)) /
+                            2;
+    }
+  }
+  return FG_OK;
+}
+
+static int is_slight(const fg_criterion *c, const double *terms) {
+  const int m = c->model->n_outer;
+  for (int j = 0; j < m; j++) {
+    const double size = fabs(c->hessian[j + j * c->size]);
+    if (!(fabs(terms[j + j * m]) <= 0.02 * size + 1e-5)) return 0;
+  }
+  return 1;
+}
+
+static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
+  fg_criterion *c = &pirls->criterion;
+  const size_t q = pirls->model->design->columns;
+  const size_t m = pirls->model->n_outer;
+  workspace w = {.pirls = pirls,
+                 .grams = fg_take_dirty(arena, q * q * m, sizeof(double)),
+                 .rates = fg_doubles(arena, q * m),
+                 .theta_rates = fg_doubles(arena, m * m),
+                 .raw_u = fg_doubles(arena, q),
+                 .spare_gram = fg_take_dirty(arena, q * q, sizeof(double)),
+                 .theta = fg_doubles(arena, m),
+                 .terms = fg_doubles(arena, m * m)};
+  FG_TRY(fg_arena_status(arena));
+  fg_to_raw(pirls->model, 1, c->u, w.raw_u);
+  fg_system_raw_form(pirls->expansion.system, pirls->raw_matrix);
+  FG_TRY(row_terms(&w, stride));
+  if (stride > 1 && !is_slight(c, w.terms)) FG_TRY(row_terms(&w, 1));
+  /* At the edge of a link's range they do not exist. */
+  if (!isfinite(fg_dot(m * m, w.terms, w.terms))) return FG_OK;
+  for (size_t k = 0; k < m; k++) {
+    for (size_t j = 0; j <= k; j++) {
+      c->hessian[j + k * c->size] += w.terms[j + k * m];
+      c->hessian[k + j * c->size] = c->hessian[j + k * c->size];
+    }
+  }
+  return FG_OK;
+}
+
+fg_status fg_add_row_curvature(fg_pirls *pirls, int64_t stride) {
+  const fg_model *model = pirls->model;
+  if (model->n_outer == 0 || model->constant_weights || model->method == FG_GCV) return FG_OK;
+  fg_arena arena = {0};
+  const fg_status status = add_in(&arena, pirls, stride);
+  fg_arena_free(&arena);
+  return status;
+}
