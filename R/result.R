@@ -145,6 +145,10 @@ fit_fields <- function(engine, design, model, fit, response, session) {
     criterion_fields(model, fit)
   )
   fields$aic <- fields$aic + 2 * edf
+  if (fields$method == "UBRE") {
+    # A custom family's deviance gains its saturated part only at the end.
+    fields$gcv.ubre <- fields$gcv.ubre + (fields$deviance - rows$sums[["deviance"]]) / model$n_used
+  }
   names(fields$edf) <- names(fields$edf1) <- design$names
   constant <- function(value) .Call(ffi_constant, value, engine$n, session$threads)
   free <- design$sp < 0

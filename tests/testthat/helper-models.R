@@ -8,6 +8,9 @@ core_families <- list(
 )
 
 draw_response <- function(family, eta) {
+  if (is.function(attr(family, "draw"))) {
+    return(attr(family, "draw")(eta))
+  }
   mu <- family$linkinv(eta)
   n <- length(mu)
   switch(
@@ -43,17 +46,37 @@ simulate_data <- function(n, family = gaussian(), seed = 1) {
   d
 }
 
+# In units of log-likelihood.
+criterion_excess <- function(fit, reference) {
+  unit <- switch(
+    reference$method,
+    GCV = reference$gcv.ubre,
+    UBRE = reference$sig2,
+    length(fit$y) / 2
+  )
+  unname((fit$gcv.ubre - reference$gcv.ubre) / unit * length(fit$y) / 2)
+}
+
 # gam() on the same call, converged far more tightly than by default.
 reference_fit <- function(fit, envir = parent.frame()) {
   call <- fit$call
   call[[1]] <- quote(mgcv::gam)
-  call$method <- "REML"
-  call$control <- list(epsilon = 1e-11, maxit = 50, newton = list(conv.tol = 1e-10))
+  call$method <- call$method %||% "REML"
+  call$control <- list(
+    epsilon = 1e-11,
+    maxit = 50,
+    mgcv.tol = 1e-12,
+    newton = list(conv.tol = 1e-10)
+  )
   reference <- suppressWarnings(eval(call, envir))
-  if (length(fit$sp) == 0 || fit$gcv.ubre > reference$gcv.ubre - 0.01) {
+  if (length(fit$sp) == 0 || criterion_excess(fit, reference) > -0.01) {
     return(reference)
   }
-  # REML can have several optima. A lower one counts only if gam(), started there, finds it too.
+  # A criterion can have several optima. A lower one counts only if gam(), started there, finds it too.
+  if (fit$method %in% c("GCV", "UBRE")) {
+    call$sp <- fit$sp
+    return(replace(suppressWarnings(eval(call, envir)), "sp", list(fit$sp)))
+  }
   call$in.out <- list(sp = fit$sp, scale = fit$reml.scale)
   suppressWarnings(eval(call, envir))
 }
@@ -77,7 +100,7 @@ expect_like_gam <- function(fit, reference = reference_fit(fit, parent.frame()),
   testthat::expect_identical(names(fit$sp), names(reference$sp))
   # With aliased columns the criterion has a constant that depends on which ones are dropped.
   if (reference$rank == length(coef(reference))) {
-    testthat::expect_lte(abs(fit$gcv.ubre - reference$gcv.ubre), 10 * tolerance)
+    testthat::expect_lte(abs(criterion_excess(fit, reference)), 10 * tolerance)
   }
   for (field in c("linear.predictors", "hat", "sig2", "deviance", "null.deviance")) {
     expect_close(fit[[field]], reference[[field]], tolerance, field)

@@ -33,7 +33,7 @@ example_design <- function(n) {
   )
   blocks <- list(3L, 1L, 2L, 4L, c(2L, 1L), c(1L, 5L), c(3L, 2L), c(2L, 2L), c(2L, 3L, 3L), 5L)
   x <- do.call(cbind, lapply(blocks, function(block) mgcv::tensor.prod.model.matrix(plain[block])))
-  rows <- list(family = "poisson log", y = as.double(d$y), prior = d$w - 1, offset = d$o)
+  rows <- list(family = describe_family(poisson()), y = as.double(d$y), prior = d$w - 1, offset = d$o)
   list(n = n, margins = margins, blocks = blocks, plain = plain, x = x, rows = rows)
 }
 
@@ -101,7 +101,7 @@ test_on_devices("a subsample is whole runs of rows, spread through the data", {
   margins <- new_margins()
   add_margin(margins, stored_margin(list(as.double(seq_len(n)))))
   rows <- in_session(function(session) {
-    engine <- open_engine(session, n, margins, list(family = "gaussian identity"))
+    engine <- open_engine(session, n, margins, no_response)
     run_pass(engine, "predict", list(1L), coef = 1, stride = 5, keep = 1L)$outputs[[1]]
   })
   expect_identical((rows - 1) %/% 40, rep(0:249, each = 8) + 0)
@@ -120,9 +120,9 @@ test_on_devices("the saturated log-likelihood and its derivatives are right", {
       session,
       7,
       new_margins(),
-      list(family = "Gamma log", y = y, prior = prior)
+      list(family = describe_family(Gamma("log")), y = y, prior = prior)
     )
-    run_pass(engine, "saturated", parameters = 0.3)$sums
+    run_pass(engine, "saturated", scale = 0.3)$sums
   })
   around <- vapply(log(0.3) + c(-1e-3, 0, 1e-3), exact, 0)
   expect_close(found[1], around[2], 1e-12)
@@ -132,7 +132,7 @@ test_on_devices("the saturated log-likelihood and its derivatives are right", {
 
 test_that("a closed engine is an error and not a crash", {
   engine <- in_session(function(session) {
-    open_engine(session, 1, new_margins(), list(family = "poisson log"))
+    open_engine(session, 1, new_margins(), list(family = describe_family(poisson())))
   })
   expect_error(run_pass(engine, "moments"), "closed", class = "fastgam_error_internal")
 })

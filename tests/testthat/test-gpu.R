@@ -1,5 +1,5 @@
-row_definitions <- function(family = 1, mode = 2) {
-  sprintf("#define FG_FAMILY %d\n#define FG_MODE %d", family, mode)
+row_definitions <- function(variant = 1, mode = 2, custom = "") {
+  sprintf("#define FG_VARIANT %d\n#define FG_MODE %d\n%s", variant, mode, custom)
 }
 
 test_that("every kernel compiles", {
@@ -13,12 +13,17 @@ test_that("every kernel compiles", {
     gsub("\"", "", regmatches(definition, gregexpr("\"[^\"]+\"", definition))[[1]])
   }
   types <- kernel_sources()[["pass.h"]]
-  expect_setequal(listed("FG_FAMILIES"), vapply(core_families, kernel_name, ""))
+  variants <- listed("FG_VARIANTS")
+  expect_identical(variants, c(tuned_variants, "composed", "tabulated"))
+  expect_setequal(listed("FG_DISTRIBUTIONS"), c(names(distributions), "other"))
   expect_true(all(c("newton", "fisher", "ladder", "fitted", "detail") %in% listed("FG_MODES")))
   expect_null(compile_module("tiles.cu"))
-  for (family in seq_along(listed("FG_FAMILIES")) - 1) {
-    for (mode in seq_along(listed("FG_MODES")) - 1) {
-      expect_null(compile_module("rows.cu", row_definitions(family, mode)))
+  for (mode in seq_along(listed("FG_MODES")) - 1) {
+    for (variant in seq_along(variants) - 1) {
+      expect_null(compile_module("rows.cu", row_definitions(variant, mode)))
+    }
+    for (custom in list(every_function_family(), coded_families$probit)) {
+      expect_null(compile_module("rows.cu", row_definitions(length(variants), mode, custom$source)))
     }
   }
 })

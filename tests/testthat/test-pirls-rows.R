@@ -23,18 +23,6 @@ test_that("rows agree with R's family objects", {
   })
 })
 
-# The score, the observed weight and its two derivatives, one row at a time.
-row_derivatives <- function(family, y, eta) {
-  margins <- new_margins()
-  add_margin(margins, factor_margin(seq_along(y), length(y)))
-  higher <- in_session(function(session) {
-    engine <- open_engine(session, length(y), margins, list(family = kernel_name(family), y = y))
-    run_pass(engine, "curvature", list(1L), cbind(eta, 0, 1), diag(length(y)), gram = TRUE)
-  })
-  rows <- pirls_rows(family, y, eta)
-  cbind(rows$deviance / 2, -rows$grad_eta, rows$w_hessian, diag(higher$gram), higher$scores)
-}
-
 test_that("each derivative is the slope of the one before, into the tails", {
   on_every_kernel(function() {
     for (family in core_families) {
@@ -48,7 +36,7 @@ test_that("each derivative is the slope of the one before, into the tails", {
         2e-4
       # Differencing loses about 1e-11 of the value, and truncation 1e-8 of the slope.
       allowed <- 1e-6 * abs(at[, -1]) + 1e-8 * abs(at[, -5]) + 1e-9
-      expect_lte(max(abs(slopes[, -5] - at[, -1]) / allowed), 1, label = kernel_name(family))
+      expect_lte(max(abs(slopes[, -5] - at[, -1]) / allowed), 1, label = family_label(family))
     }
   })
 })

@@ -57,3 +57,16 @@ for (seed in seq_len(as.integer(Sys.getenv("FASTGAM_RANDOM_MODELS", "18")))) {
     expect_like_gam(fastgam(formula, family, d, weights = w), tolerance = 1e-3)
   })
 }
+
+for (seed in seq_len(as.integer(Sys.getenv("FASTGAM_RANDOM_MODELS", "12")))) {
+  test_on_devices(paste("random family and method", seed, "agree with gam()"), {
+    withr::local_seed(seed)
+    make <- sample(other_families, 1)[[1]]
+    method <- sample(c("REML", "ML", "GCV.Cp"), 1)
+    formula <- reformulate(vapply(term_choices, sample, "", size = 1)[c(1, sample(2:3, 1))], "y")
+    skip_if_mgcv_lacks(formula)
+    d <- sample(spoilers, 1)[[1]](simulate_data(sample(500:900, 1), make(), seed))
+    d$o <- d$o / 10
+    expect_like_gam(fastgam(formula, make(), d, method = method), tolerance = 1e-3)
+  })
+}
