@@ -127,7 +127,7 @@ describe_built_in <- function(family) {
 
 # Users alter a family's functions and keep its name, so the name alone proves nothing.
 behaves_as_named <- function(family, described) {
-  y <- if (described$distribution == "ordered") c(1, 2) else c(0.25, 0.75)
+  y <- if (described$distribution %in% c("binomial", "beta")) c(0.25, 0.75) else c(1, 2)
   eta <- if (described$link == "log") c(-1.1, -0.2) else c(0.3, 0.8)
   if (described$power < 0) {
     eta <- 1 / eta

@@ -11,14 +11,6 @@ table_columns <- c(
 )
 
 describe_tabulated <- function(family) {
-  needed <- c(
-    c("linkfun", "linkinv", "mu.eta", "dev.resids"),
-    if (is_extended(family)) c("Dd", "ls", "getTheta", "putTheta") else "variance"
-  )
-  lacking <- needed[!vapply(needed, function(name) is.function(family[[name]]), NA)]
-  if (length(lacking) > 0) {
-    abort("family", "The %s family has no function %s.", family$family[1], quoted(lacking))
-  }
   if (is_extended(family) && length(family$getTheta()) > 2) {
     abort("unsupported", "The %s family has more than two parameters.", family$family[1])
   }

@@ -44,6 +44,7 @@ describe_family <- function(family) {
   if (inherits(family, "general.family")) {
     abort("unsupported", "The %s family is not supported.", family$family[1])
   }
+  check_family_functions(family)
   family <- private_copy(family)
   described <- describe_built_in(family) %||% describe_tabulated(family)
   if (is_extended(family)) {
@@ -53,13 +54,30 @@ describe_family <- function(family) {
   c(described, list(object = family, scale = own_scale(family)))
 }
 
+check_family_functions <- function(family) {
+  needed <- c(
+    c("linkfun", "linkinv", "mu.eta", "dev.resids"),
+    if (is_extended(family)) c("Dd", "ls", "getTheta", "putTheta") else "variance"
+  )
+  lacking <- needed[!vapply(needed, function(name) is.function(family[[name]]), NA)]
+  if (length(lacking) > 0) {
+    abort("family", "The %s family has no function %s.", family$family[1], quoted(lacking))
+  }
+}
+
 # An extended family keeps theta in an environment, which a fit must not overwrite.
 private_copy <- function(family) {
-  if (!is.function(family[["getTheta"]]) || !is_extended(family)) {
+  if (!is_extended(family)) {
     return(family)
   }
   shared <- environment(family$getTheta)
-  own <- list2env(as.list(shared, all.names = TRUE), parent = parent.env(shared))
+  # Some of mgcv's families find its functions only when it is attached.
+  home <- if (identical(parent.env(shared), globalenv())) {
+    asNamespace("mgcv")
+  } else {
+    parent.env(shared)
+  }
+  own <- list2env(as.list(shared, all.names = TRUE), parent = home)
   for (name in names(family)) {
     if (is.function(family[[name]]) && identical(environment(family[[name]]), shared)) {
       environment(family[[name]]) <- own

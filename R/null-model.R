@@ -3,22 +3,19 @@
 # Newton's method from a `level` at which the deviance is finite. Returns the best `level` and its
 # `deviance`.
 best_constant <- function(engine, ones, level, theta = NULL) {
-  at <- function(level) {
+  at <- function(level, stretch) {
     found <- run_pass(engine, "newton", ones, cbind(level), gram = TRUE, theta = theta)
-    weight <- if (isTRUE(found$gram > 0)) found$gram else found$sums[2]
-    list(
-      level = level,
-      deviance = found$sums[1],
-      score = c(found$scores),
-      step = c(found$scores / weight)
-    )
+    # Where the deviance is not convex, expected weights give a direction but not a length.
+    convex <- isTRUE(found$gram > 0)
+    step <- c(found$scores / if (convex) found$gram else found$sums[2] / stretch)
+    list(level = level, deviance = found$sums[1], score = c(found$scores), step = step)
   }
-  best <- at(level)
+  best <- at(level, 1)
   for (i in seq_len(400)) {
     if (!isTRUE(best$score * best$step > 1e-11 * abs(best$deviance) && is.finite(best$step))) {
       break
     }
-    trial <- at(best$level + best$step)
+    trial <- at(best$level + best$step, 2^i)
     best <- if (isTRUE(trial$deviance < best$deviance)) {
       trial
     } else {

@@ -81,7 +81,7 @@ detail_rows <- function(
     c("mu", "grad_eta", "w_fisher", "w_hessian", "w_solver", "z_fisher", "z_hessian", "deviance"),
     c("status", "w1", "w2", "fisher1")
   )
-  rows <- list(family = family, y = y, prior = weights, offset = eta)
+  rows <- list(family = family, y = as.double(y), prior = weights, offset = eta)
   engine <- open_engine(session, length(y), new_margins(), rows, device = device)
   keep <- stats::setNames(seq_along(columns), columns)
   run_pass(engine, "detail", scale = scale, fisher = fisher, keep = keep)$outputs

@@ -43,9 +43,22 @@ FG_ROW fg_slopes fg_get_slopes(const fg_cursor *at, int k) {
   return slopes;
 }
 
+/* A count of zero does nothing to keep its mean from crossing zero, if the link allows that. A
+   slightly positive one is a logarithmic barrier. The same holds at both ends of a proportion. */
+FG_ROW fg_real fg_barred_response(const fg_cursor *at) {
+  const fg_distribution distribution = at->family->distribution;
+  const double barrier = at->rows->barrier;
+  if (at->variant != FG_COMPOSED || barrier == 0 || distribution == FG_GAUSSIAN ||
+      distribution == FG_SCALED_T)
+    return at->y;
+  if (distribution == FG_BINOMIAL) return fg_at_most(fg_at_least(at->y, barrier), 1 - barrier);
+  return fg_select(at->y == 0.0, fg_splat(barrier), at->y);
+}
+
 /* A tabulated family's caller has already evaluated its rows at the eta that the mode needs. */
 FG_ROW fg_row fg_row_at(const fg_cursor *at, fg_real eta) {
-  if (at->variant != FG_TABULATED) return fg_family_row(at->variant, at->family, at->y, eta);
+  if (at->variant != FG_TABULATED)
+    return fg_family_row(at->variant, at->family, fg_barred_response(at), eta);
   const double *table = at->rows->table;
   const fg_row row = {fg_get(at, table, 0),  fg_get(at, table, 1),  fg_get(at, table, 2),
                       fg_get(at, table, 3),  fg_get(at, table, 4),  fg_get(at, table, 5),

@@ -83,8 +83,9 @@ typedef struct {
   int64_t ld;
   int n_eta;
   int n_grams;
-  int n_theta; /* how many derivatives in theta are wanted: none, or all */
-  int fisher;  /* the adjoint and detail modes are to use expected weights */
+  int n_theta;    /* how many derivatives in theta are wanted: none, or all */
+  int fisher;     /* the adjoint and detail modes are to use expected weights */
+  double barrier; /* how far to move responses at the edge of their range: see fg_row_at() */
   fg_family family;
   const double *table; /* rows that the caller has evaluated: see fg_row_at() */
   const double *y;

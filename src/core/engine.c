@@ -39,6 +39,7 @@ void fg_pass_shape(fg_pass *pass, const fg_data *data, int want_grams) {
                          .n_grams = pass->n_grams,
                          .n_theta = n_theta,
                          .fisher = pass->fisher,
+                         .barrier = pass->barrier,
                          .family = fg_family_at(&data->family, pass->scale, pass->theta)};
 }
 

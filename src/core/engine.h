@@ -44,6 +44,7 @@ typedef struct {
   const double *theta; /* NULL for the data's */
   int in_theta;        /* derivatives in theta are wanted too */
   int fisher;          /* see fg_rows */
+  double barrier;      /* likewise */
   int n_table;
   const double *table; /* likewise: n_table columns, over the range */
   int n_coef;

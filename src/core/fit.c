@@ -68,6 +68,8 @@ static int is_adrift(const fitter *f) {
 }
 
 static fg_status step(fitter *f, int *moved) {
+  *moved = 0;
+  if (f->pirls.stuck) return FG_OK;
   f->drift += change(f);
   return fg_pirls_step(&f->pirls, moved);
 }
@@ -166,7 +168,7 @@ static fg_status accept(fitter *f, int *retreats) {
   for (*retreats = 0; *retreats < MAX_RETREATS; ++*retreats) {
     FG_TRY(make_exact(f));
     const double margin = 10 * (doubt(f) + f->best_doubt) + 1e-6 + 1e-11 * fabs(c->value);
-    if (m == 0 || c->value <= f->best_value + margin) break;
+    if (m == 0 || f->pirls.stuck || c->value <= f->best_value + margin) break;
     for (int j = 0; j < m; j++) f->trial[j] = (c->outer[j] + f->best_outer[j]) / 2;
     FG_TRY(move_to(f, f->trial));
   }
@@ -200,15 +202,16 @@ static fg_status frozen_search(fitter *f, double *gain) {
 static fg_status converge(fitter *f, fg_fit *fit) {
   int careful = 0;
   int frozen_rounds = 0;
-  int stalls = 0;
+
   f->best_value = f->drift = INFINITY;
-  while (fit->iterations < f->control->max_iterations && stalls < 2) {
+  while (fit->iterations < f->control->max_iterations) {
     int retreats = 0;
     int moved = 0;
     double gain = 0;
     FG_TRY(accept(f, &retreats));
     const int adrift = is_adrift(f);
     fit->iterations++;
+    if (f->pirls.stuck) break;
     /* GCV has no exact Hessian here, so single steps gain nothing on it. */
     careful |=
         retreats > 0 || (frozen_rounds >= FROZEN_ITERATIONS && f->pirls.model->method != FG_GCV);
@@ -222,9 +225,25 @@ static fg_status converge(fitter *f, fg_fit *fit) {
     }
     if (retreats == MAX_RETREATS) break;
     FG_TRY(step(f, &moved));
-    stalls = f->pirls.confined && !moved ? stalls + 1 : 0;
   }
   fit->boundary = f->pirls.confined && !fit->converged;
+  return FG_OK;
+}
+
+/* Steps can jam against the edge of the link's range, even when the optimum is inside it. A
+   barrier keeps them off the edge, and is then lowered to nothing. */
+static fg_status converge_from_within(fitter *f, fg_fit *fit) {
+  static const double barriers[] = {1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 0};
+  const double *beta = fit->safe_beta;
+  const double *outer = fit->outer;
+  for (size_t i = 0; i < sizeof barriers / sizeof *barriers; i++) {
+    f->pirls.barrier = barriers[i];
+    fit->iterations = fit->converged = 0;
+    FG_TRY(fg_pirls_begin(&f->pirls, 1, beta, fit->safe_beta, outer));
+    FG_TRY(converge(f, fit));
+    beta = f->pirls.expansion.beta;
+    outer = f->pirls.criterion.outer;
+  }
   return FG_OK;
 }
 
@@ -273,6 +292,7 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
     FG_TRY(fg_pirls_begin(&f.pirls, 1, fit->beta, fit->safe_beta, fit->outer));
   }
   FG_TRY(converge(&f, fit));
+  if (fit->boundary) FG_TRY(converge_from_within(&f, fit));
   return report(&f, fit);
 }
 

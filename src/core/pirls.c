@@ -43,6 +43,7 @@ fg_status fg_pirls_run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double 
   if (!pass->sums) pass->sums = pirls->sums;
   pass->in_theta = fg_n_theta(pirls->model) > 0;
   if (pass->in_theta && !pass->theta) pass->theta = pirls->expansion.theta;
+  pass->barrier = pirls->barrier;
   pass->n_coef = n_coef;
   pass->coef = pirls->raw_coef;
   pass->scores = pirls->raw_score;
@@ -54,7 +55,9 @@ fg_status fg_pirls_run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double 
 static fg_status evaluate(fg_pirls *pirls, const double *outer) {
   if (fg_criterion_value(&pirls->criterion, outer)) return FG_OK;
   return fg_fail(pirls->context, FG_NUMERICAL,
-                 "The penalised information matrix is singular to working precision.");
+                 pirls->confined
+                     ? "It reached the edge of the range that the link allows."
+                     : "The penalised information matrix is singular to working precision.");
 }
 
 /* What the ridge adds to the deviance at pirls->raw_coef. */
@@ -145,7 +148,7 @@ fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, co
   fg_expansion *at = &pirls->expansion;
   const int resuming = pirls->has_gram;
   pirls->stride = stride;
-  pirls->has_gram = 0;
+  pirls->has_gram = pirls->confined = pirls->stuck = 0;
   memcpy(at->theta, outer + model->n_rho, sizeof(double) * fg_n_theta(model));
   FG_TRY(expand(pirls, beta));
   for (int k = MAX_SHRINKS; k > 0 && !isfinite(at->deviance); k--) {
@@ -193,8 +196,7 @@ static fg_status best_fraction(fg_pirls *pirls, double *origin, double target, d
   return FG_OK;
 }
 
-/* Sets `fraction` to the part of the step that it takes. */
-static fg_status take_step(fg_pirls *pirls, double *fraction) {
+fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
   const fg_criterion *c = &pirls->criterion;
   fg_expansion *at = &pirls->expansion;
   const int p = pirls->model->p;
@@ -207,34 +209,19 @@ static fg_status take_step(fg_pirls *pirls, double *fraction) {
   const double noise = 1e-11 * fabs(before) + at->rounding + 0.5 * fabs(c->theta_change);
 
   /* The whole step nearly always succeeds, so it is tried with a full pass. */
-  *fraction = 1;
+  double fraction = 1;
   memcpy(at->theta, c->outer + pirls->model->n_rho, sizeof(double) * t);
   FG_TRY(expand(pirls, c->beta));
   const double after = at->deviance + fg_penalty_form(&c->penalty, at->beta);
   pirls->confined = isnan(after);
   if (!pirls->model->constant_weights && !(after <= before - 0.1 * c->decrement + noise)) {
-    if (!new_theta) FG_TRY(best_fraction(pirls, origin, before, fraction));
-    for (int i = 0; !new_theta && i < p; i++) origin[i] += *fraction * c->step[i];
+    if (!new_theta) FG_TRY(best_fraction(pirls, origin, before, &fraction));
+    for (int i = 0; !new_theta && i < p; i++) origin[i] += fraction * c->step[i];
     FG_TRY(expand(pirls, origin));
   }
-  return settle_expansion(pirls, c->outer);
-}
-
-fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
-  double fraction = 0;
-  FG_TRY(take_step(pirls, &fraction));
   *moved = fraction > 0;
-  if (!pirls->confined || fraction >= 0.25) return FG_OK;
-
-  /* Newton's direction can press against the edge of the range. Fisher's weights mostly grow
-     without bound there, and so turn the step along it. */
-  FG_TRY(load_fisher(pirls, pirls->expansion.beta, pirls->expansion.system));
-  FG_TRY(evaluate(pirls, pirls->criterion.outer));
-  const double promised = pirls->criterion.decrement * exp(-pirls->criterion.log_scale);
-  FG_TRY(take_step(pirls, &fraction));
-  pirls->confined = 1;
-  *moved = fraction * promised > 1e-7;
-  return FG_OK;
+  pirls->stuck = pirls->confined && fraction < (pirls->barrier > 0 ? 1e-6 : 0.02);
+  return settle_expansion(pirls, c->outer);
 }
 
 fg_status fg_pirls_adjoint(fg_pirls *pirls) {

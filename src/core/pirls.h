@@ -12,9 +12,11 @@ typedef struct {
   fg_criterion criterion;
   int64_t stride;
   int has_gram;
-  int confined; /* the last step was cut short by the range of the link */
-  double ridge; /* on the raw coefficients' distance from `anchor`, while on a subsample */
-  int passes;   /* over all the rows */
+  int confined;   /* the last step was cut short by the range of the link */
+  int stuck;      /* to next to nothing */
+  double barrier; /* see fg_rows */
+  double ridge;   /* on the raw coefficients' distance from `anchor`, while on a subsample */
+  int passes;     /* over all the rows */
   double *anchor, *sums, *raw_coef, *raw_score, *raw_matrix, *vectors;
 } fg_pirls;
 

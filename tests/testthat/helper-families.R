@@ -28,7 +28,7 @@ other_families <- list(
   quasipoisson = with_draw(quasipoisson(), rnbinom(n, 4, mu = exp(1 + eta))),
   quasibinomial = with_draw(quasibinomial("probit"), rbeta(n, 6 * plogis(eta), 6 * plogis(-eta))),
   quasi_power = with_draw(quasi(power(1 / 3), "mu^2"), rgamma(n, 9, 9 / (5 + eta)^3)),
-  quasi_logit = with_draw(quasi("logit", "constant"), rnorm(n, plogis(eta), 0.1)),
+  quasi_logit = with_draw(quasi("logit", "constant"), rbeta(n, 9 * plogis(eta), 9 * plogis(-eta))),
   negbin = with_draw(negbin(3), rnbinom(n, 3, mu = exp(1 + eta))),
   tweedie = with_draw(Tweedie(1.3), draw_tweedie(exp(eta))),
   tweedie_two = with_draw(Tweedie(2), rgamma(n, 4, 4 / exp(eta))),

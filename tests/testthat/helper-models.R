@@ -59,6 +59,8 @@ criterion_excess <- function(fit, reference) {
 
 # gam() on the same call, converged far more tightly than by default.
 reference_fit <- function(fit, envir = parent.frame()) {
+  # tw() needs mgcv on the search path.
+  withr::local_package("mgcv")
   call <- fit$call
   call[[1]] <- quote(mgcv::gam)
   call$method <- call$method %||% "REML"

@@ -33,7 +33,12 @@ example_design <- function(n) {
   )
   blocks <- list(3L, 1L, 2L, 4L, c(2L, 1L), c(1L, 5L), c(3L, 2L), c(2L, 2L), c(2L, 3L, 3L), 5L)
   x <- do.call(cbind, lapply(blocks, function(block) mgcv::tensor.prod.model.matrix(plain[block])))
-  rows <- list(family = describe_family(poisson()), y = as.double(d$y), prior = d$w - 1, offset = d$o)
+  rows <- list(
+    family = describe_family(poisson()),
+    y = as.double(d$y),
+    prior = d$w - 1,
+    offset = d$o
+  )
   list(n = n, margins = margins, blocks = blocks, plain = plain, x = x, rows = rows)
 }
 
@@ -50,7 +55,7 @@ check_passes <- function(example, session) {
   deviance <- function(mu) sum(poisson()$dev.resids(example$rows$y, mu, a))
 
   newton <- pass("newton", coef = coef[, 1:2], gram = TRUE)
-  expect_close(newton$sums[c(1, 3)], apply(mu[, 1:2], 2, deviance), 1e-12)
+  expect_close(newton$sums[c(1, 4)], apply(mu[, 1:2], 2, deviance), 1e-12)
   expect_close(newton$scores, crossprod(x, a * (example$rows$y - mu[, 1:2])), 1e-12)
   expect_close(newton$gram, c(crossprod(x, a * mu[, 1] * x), crossprod(x, a * mu[, 2] * x)), 1e-12)
   ladder <- vapply(2^-(0:6), function(step) deviance(mu[, 1] * exp(step * eta[, 2])), 0)

@@ -42,7 +42,7 @@ test_that("each derivative in eta is the slope of the one before", {
   on_every_kernel(function() {
     for (make in other_families) {
       rows <- sample_rows(make())
-      step <- 2e-5 * pmax(abs(rows$eta), 0.01)
+      step <- 5e-6 * pmax(abs(rows$eta), 0.01)
       at <- function(k) row_derivatives(make(), rows$y, rows$eta + k * step)
       expect_slopes(at(0)[, -1], at(1)[, -5], at(-1)[, -5], step, family_label(make()))
       at <- function(k) {
@@ -66,7 +66,7 @@ test_that("the derivatives in theta and in the scale are slopes too", {
       in_session(function(session) {
         margins <- new_margins()
         add_margin(margins, stored_margin())
-        data <- list(family = family, y = rows$y, offset = rows$eta, prior = 1:13 / 5)
+        data <- list(family = family, y = as.double(rows$y), offset = rows$eta, prior = 1:13 / 5)
         engine <- open_engine(session, 13, margins, data)
         at <- function(nudge) {
           theta <- seq(0.3, -0.2, length.out = count) + nudge[-1]
@@ -199,6 +199,9 @@ test_on_devices("steps stay inside the range of the link", {
     class = "fastgam_warning_convergence"
   )
   expect_true(fit$boundary && !fit$converged && all(fitted(fit) >= 0))
+  # The best line that stays above zero passes through it at the least x.
+  slope <- sum(d$y) / sum(d$x - min(d$x))
+  expect_close(fitted(fit), slope * (d$x - min(d$x)), 1e-4)
 })
 
 test_on_devices("outliers, which have negative weights, do not stop scat()", {

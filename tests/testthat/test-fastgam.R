@@ -209,6 +209,7 @@ test_on_devices("a fit that starts from a subsample ends at gam()'s answer", {
 
 test_that("a fit leaves the random number generator as it was", {
   d <- simulate_data(2500)
+  withr::defer(RNGkind("default"))
   withr::local_seed(5, .rng_kind = "L'Ecuyer-CMRG")
   before <- .Random.seed
   fastgam(y ~ s(x), data = d)

@@ -146,6 +146,7 @@ test_that("gam.check() reports on a fit, and fastgam_check() is the same on a sm
 })
 
 test_that("fastgam_check() keeps each sampled residual with its own covariates", {
+  withr::local_seed(1)
   d <- simulate_data(3000)
   d$y <- d$y + 2 * sin(40 * d$x)
   d$z[1:10] <- NA

@@ -5,7 +5,7 @@ term_choices <- list(
     "s(x)",
     "s(x, bs = 'cr', k = 14)",
     "s(x, m = 3)",
-    "poly(x, 4)",
+    "splines::ns(x, 4)",
     "s(x, bs = 'bs')",
     "s(x, bs = 'ts')",
     "s(x, bs = 'gp')",
