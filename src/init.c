@@ -5,7 +5,8 @@
 
 /* Each ffi_*.c file ends with a table of its own entry points. */
 #define TABLES(X)                                                                                  \
-  X(columns) X(devices) X(engine) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator)
+  X(columns)                                                                                       \
+  X(devices) X(engine) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator) X(nodes)
 
 #define DECLARE(topic) extern const R_CallMethodDef ffi_##topic##_entries[];
 #define MENTION(topic) ffi_##topic##_entries,

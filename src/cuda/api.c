@@ -152,6 +152,7 @@ fg_status fg_open_cublas(const char *home, fg_context *context) {
   const symbol symbols[] = {{"cublasCreate_v2", &fg_cublas.create},
                             {"cublasGetStatusString", &fg_cublas.error_string},
                             {"cublasDgemm_v2", &fg_cublas.dgemm},
+                            {"cublasDtrsmBatched", &fg_cublas.dtrsm_batched},
                             {NULL, NULL}};
   FG_TRY(bind(library, symbols, context));
   opened = 1;
@@ -167,6 +168,7 @@ fg_status fg_open_cusolver(const char *home, fg_context *context) {
   const symbol symbols[] = {{"cusolverDnCreate", &fg_cusolver.create},
                             {"cusolverDnDgeqrf_bufferSize", &fg_cusolver.dgeqrf_size},
                             {"cusolverDnDgeqrf", &fg_cusolver.dgeqrf},
+                            {"cusolverDnDpotrfBatched", &fg_cusolver.dpotrf_batched},
                             {NULL, NULL}};
   FG_TRY(bind(library, symbols, context));
   opened = 1;

@@ -52,13 +52,21 @@ typedef struct {
   int (*dgemm)(void *handle, int transpose_a, int transpose_b, int m, int n, int k,
                const double *alpha, const double *a, int lda, const double *b, int ldb,
                const double *beta, double *c, int ldc);
+  int (*dtrsm_batched)(void *handle, int side, int triangle, int transpose, int unit_diagonal,
+                       int m, int n, const double *alpha, const double *const *a, int lda,
+                       double *const *b, int ldb, int count);
 } fg_cublas_api;
+
+/* cublasSideMode_t, cublasFillMode_t and cublasDiagType_t. */
+enum { FG_LEFT = 0, FG_LOWER = 0, FG_NOT_UNIT = 0 };
 
 typedef struct {
   int (*create)(void **handle);
   int (*dgeqrf_size)(void *handle, int m, int n, double *a, int lda, int *work_size);
   int (*dgeqrf)(void *handle, int m, int n, double *a, int lda, double *tau, double *work,
                 int work_size, int *info);
+  int (*dpotrf_batched)(void *handle, int triangle, int n, double **a, int lda, int *info,
+                        int count);
 } fg_cusolver_api;
 
 extern fg_driver_api fg_driver;

@@ -119,3 +119,11 @@ fg_status fg_gpu_gemm(fg_context *context, int transpose_a, int m, int n, int k,
   return blas_status(
       context, fg_cublas.dgemm(blas, transpose_a, 0, m, n, k, &one, a, lda, b, ldb, &beta, c, ldc));
 }
+
+fg_status fg_gpu_divide(fg_context *context, int transpose, int m, int n, double *const *l,
+                        double *const *b, int ldb, int count) {
+  const double one = 1;
+  return blas_status(context,
+                     fg_cublas.dtrsm_batched(blas, FG_LEFT, FG_LOWER, transpose, FG_NOT_UNIT, m, n,
+                                             &one, (const double *const *)l, m, b, ldb, count));
+}

@@ -41,4 +41,9 @@ fg_status fg_gpu_launch(fg_context *context, void *kernel, fg_grid grid, void **
 fg_status fg_gpu_gemm(fg_context *context, int transpose_a, int m, int n, int k, const double *a,
                       int lda, const double *b, int ldb, double beta, double *c, int ldc);
 
+/* b[i] = op(l[i])^-1 b[i] for `count` lower triangles of m by m, each b[i] being m by n. The two
+   arrays of pointers are on the device too. */
+fg_status fg_gpu_divide(fg_context *context, int transpose, int m, int n, double *const *l,
+                        double *const *b, int ldb, int count);
+
 #endif

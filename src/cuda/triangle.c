@@ -3,16 +3,7 @@
 #include "modules.h"
 #include "resident.h"
 #include "scratch.h"
-
-/* It lasts as long as the context does. */
-static void *solver;
-
-static fg_status solver_status(fg_context *context, int code, const char *doing) {
-  if (code == 0) return FG_OK;
-  return fg_fail(context, FG_DEVICE, "cuSOLVER failed while %s (error %d).", doing, code);
-}
-
-#define FG_SOLVER(call, doing) FG_TRY(solver_status(context, fg_cusolver.call, doing))
+#include "solver.h"
 
 /* A triangle of q rows above a tile of at most `most`, with what factorising it takes. */
 typedef struct {
@@ -37,7 +28,7 @@ static fg_status allocate(const fg_tall *tall, double tile_bytes, fg_scratch *sc
   const int counts[] = {s->most, (int)((tall->n - 1) % s->most) + 1};
   for (int i = 0; i < 2; i++) {
     int size = 0;
-    FG_SOLVER(dgeqrf_size(solver, s->q + counts[i], s->q, s->values, s->ld, &size),
+    FG_SOLVER(dgeqrf_size(fg_solver, s->q + counts[i], s->q, s->values, s->ld, &size),
               "sizing its workspace");
     if (size > s->work_size) s->work_size = size;
   }
@@ -63,11 +54,11 @@ static fg_status absorb(const fg_tall *tall, int64_t top, int count, stack *s,
     FG_TRY(fg_gpu_launch(context, s->weigh, (fg_grid){fg_row_grid(count).x, s->q, 1},
                          (void *[]){&s->q, &count, &s->ld, &s->weights, &s->values}));
   }
-  FG_SOLVER(
-      dgeqrf(solver, s->q + count, s->q, s->values, s->ld, s->tau, s->work, s->work_size, s->info),
-      "factorising");
+  FG_SOLVER(dgeqrf(fg_solver, s->q + count, s->q, s->values, s->ld, s->tau, s->work, s->work_size,
+                   s->info),
+            "factorising");
   FG_TRY(fg_gpu_download(context, &info, s->info, sizeof info, 1));
-  FG_TRY(solver_status(context, info, "factorising"));
+  FG_TRY(fg_solver_status(context, info, "factorising"));
   return fg_gpu_launch(context, s->keep, (fg_grid){fg_row_grid(s->q).x, s->q, 1},
                        (void *[]){&s->q, &s->ld, &s->values, &s->r});
 }
@@ -76,12 +67,7 @@ static fg_status factorise(const fg_tall *tall, const fg_cuda_options *options, 
                            fg_scratch *scratch, double *r) {
   fg_context *context = scratch->context;
   stack s = {0};
-  FG_TRY(fg_open_cusolver(options->home, context));
-  if (!solver) {
-    void *created = NULL;
-    FG_SOLVER(create(&created), "starting");
-    solver = created;
-  }
+  FG_TRY(fg_solver_start(options->home, context));
   FG_TRY(fg_load_kernel(options, context, "triangle.cu", "", "fg_weigh_rows", &s.weigh));
   FG_TRY(fg_load_kernel(options, context, "triangle.cu", "", "fg_keep_triangle", &s.keep));
   FG_TRY(allocate(tall, tile_bytes, scratch, &s));

@@ -144,6 +144,25 @@ cublasStatus_t cublasDtrsm_v2(cublasHandle_t handle, cublasSideMode_t side,
   });
 }
 
+cublasStatus_t cublasDtrsmBatched(cublasHandle_t handle, cublasSideMode_t side,
+                                  cublasFillMode_t triangle, cublasOperation_t op,
+                                  cublasDiagType_t diagonal, int m, int n, const double *alpha,
+                                  const double *const a[], int lda, double *const b[], int ldb,
+                                  int count) {
+  return blas_call(__func__, handle, [&] {
+    const int order = side == CUBLAS_SIDE_LEFT ? m : n;
+    require_host(alpha, "alpha");
+    require_device(a, sizeof *a * count, "the array of A");
+    require_device(b, sizeof *b * count, "the array of B");
+    for (int i = 0; i < count; i++) {
+      check_matrix("A", a[i], order, order, lda);
+      check_matrix("B", b[i], m, n, ldb);
+      dtrsm_(letter(side), letter(triangle), letter(op), letter(diagonal), m, n, alpha, a[i], lda,
+             b[i], ldb);
+    }
+  });
+}
+
 cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t *handle) {
   return solver_call(__func__, &solver, [&] { *handle = &solver; });
 }
@@ -210,6 +229,18 @@ cusolverStatus_t cusolverDnDpotrf(cusolverDnHandle_t handle, cublasFillMode_t tr
     check_matrix("A", a, n, n, lda);
     check_workspace(work, size, workspace(n, n), info);
     dpotrf_(letter(triangle), n, a, lda, info);
+  });
+}
+
+cusolverStatus_t cusolverDnDpotrfBatched(cusolverDnHandle_t handle, cublasFillMode_t triangle,
+                                         int n, double *a[], int lda, int *info, int count) {
+  return solver_call(__func__, handle, [&] {
+    require_device(a, sizeof *a * count, "Aarray");
+    require_device(info, sizeof *info * count, "infoArray");
+    for (int i = 0; i < count; i++) {
+      check_matrix("A", a[i], n, n, lda);
+      dpotrf_(letter(triangle), n, a[i], lda, info + i);
+    }
   });
 }
 
