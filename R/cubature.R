@@ -1,0 +1,229 @@
+#' Covariance that integrates over the smoothing parameters
+#'
+#' Gives the posterior covariance of the coefficients by the law of total covariance: the mean of
+#' their covariance given the smoothing parameters, plus the covariance of their estimate. mgcv's
+#' `Vc` approximates this by linearising about the estimated smoothing parameters, which fails
+#' when a term shrinks to a line.
+#'
+#' The posterior of the smoothing parameters is the restricted likelihood, with `gamma = 1`
+#' whatever criterion chose the fit, times the wide prior that `vignette("cubature")` describes.
+#' The scale, the family's parameters and any fixed smoothing parameters stay as they are in the
+#' fit. The rule is deterministic, and the result is positive semidefinite.
+#'
+#' The nodes of a Gaussian model with the identity link need no passes over the data. For other
+#' models two extreme nodes are refitted, and all the rest are too unless those show that the
+#' fit's own weights serve as well. A node that cannot be refitted is an error of class
+#' `fastgam_error_convergence`.
+#'
+#' @param fit A fit from [fastgam()].
+#' @param nodes The number of nodes to start with, from 7 to 100,000. While their effective sample
+#'   size is below a quarter of this, about four times as many are tried, up to three times.
+#' @param log_sp Sigma points to use in place of the rule: a matrix of log smoothing parameters
+#'   between -300 and 300, with a row for each point and the columns of `fit$sp`. The model is
+#'   refitted at exactly these.
+#' @param weights The weights of the sigma points, which are scaled to sum to one. By default they
+#'   are equal.
+#' @inheritParams total_covariance
+#' @return A matrix with a row and a column for each coefficient, and these attributes:
+#'   \item{nodes}{the log smoothing parameters, a row for each node}
+#'   \item{weights}{their weights, which sum to one}
+#'   \item{ess}{the effective sample size, `1 / sum(weights^2)`}
+#'   \item{refitted}{whether each node was refitted from the rows}
+#' @seealso The `covariance` argument of [fastgam()], which makes this the fit's `Vc`.
+#' @examples
+#' fit <- fastgam(mpg ~ s(wt, k = 5) + s(qsec, k = 5), data = mtcars)
+#' covariance <- cubature_covariance(fit)
+#' attr(covariance, "ess")
+#' sqrt(cbind(Vp = diag(fit$Vp), Vc = diag(fit$Vc), cubature = diag(covariance)))
+#'
+#' points <- rbind(log(fit$sp) - 1, log(fit$sp) + 1)
+#' sqrt(diag(cubature_covariance(fit, log_sp = points)))
+#' @export
+cubature_covariance <- function(
+  fit,
+  nodes = 127,
+  log_sp = NULL,
+  weights = NULL,
+  device = getOption("fastgam.device", "auto"),
+  threads = getOption("fastgam.threads")
+) {
+  if (!inherits(fit, "fastgam")) {
+    abort("argument", "`fit` must come from `fastgam()`.")
+  }
+  nodes <- check_number(nodes, "nodes", "a whole number from 7 to 100,000", function(x) {
+    x >= 7 && x <= 1e5 && x == round(x)
+  })
+  if (!is.null(log_sp)) {
+    log_sp <- check_log_sp(log_sp, names(fit$sp))
+    weights <- check_node_weights(weights, nrow(log_sp))
+  } else if (!is.null(weights)) {
+    abort("argument", "`weights` belong to sigma points, so they need `log_sp`.")
+  }
+  control <- replace(as_control(fit$control), "progress", interactive())
+  with_session(device, threads, control, function(session) {
+    session$device <- sub("auto", "cpu", session$device)
+    if (length(fit$sp) == 0) {
+      return(describe_rule(
+        fit$Vp,
+        fit,
+        list(nodes = matrix(0, 1, 0), weights = 1, refitted = FALSE)
+      ))
+    }
+    frozen <- freeze_saved_fit(fit, session)
+    session$stage <- "Integrating over the smoothing parameters"
+    rule <- if (is.null(log_sp)) {
+      integrate_posterior(frozen, nodes)
+    } else {
+      mix_sigma_points(frozen, log_sp, weights)
+    }
+    describe_rule(block_sandwich(frozen$model$forward, rule$covariance), fit, rule)
+  })
+}
+
+check_log_sp <- function(log_sp, names) {
+  if (is.data.frame(log_sp)) {
+    log_sp <- as.matrix(log_sp)
+  }
+  if (is.numeric(log_sp) && is.null(dim(log_sp))) {
+    log_sp <- if (length(names) == 1) matrix(log_sp) else t(log_sp)
+  }
+  if (!is_finite_matrix(log_sp) || nrow(log_sp) == 0 || any(abs(log_sp) > 300)) {
+    abort("argument", "`log_sp` must be a matrix of numbers between -300 and 300.")
+  }
+  if (ncol(log_sp) != length(names)) {
+    abort(
+      "argument",
+      "`log_sp` has %d columns, but the fit estimated %d smoothing parameters.",
+      ncol(log_sp),
+      length(names)
+    )
+  }
+  if (setequal(colnames(log_sp), names) && !anyDuplicated(names)) {
+    log_sp <- log_sp[, match(names, colnames(log_sp)), drop = FALSE]
+  }
+  matrix(as.double(log_sp), nrow(log_sp))
+}
+
+rule_fields <- function(rule, fit) {
+  list(
+    nodes = `colnames<-`(rule$nodes, names(fit$sp)),
+    weights = rule$weights,
+    ess = effective_size(rule$weights),
+    refitted = rule$refitted
+  )
+}
+
+describe_rule <- function(covariance, fit, rule) {
+  dimnames(covariance) <- rep(list(names(fit$coefficients)), 2)
+  attributes(covariance) <- c(attributes(covariance), rule_fields(rule, fit))
+  covariance
+}
+
+# The `fields` of a fit in progress, with the cubature covariance as their Vc.
+with_cubature <- function(fields, engine, model, fit, response, session) {
+  if (model$n_rho == 0) {
+    return(fields)
+  }
+  session$stage <- "Integrating over the smoothing parameters"
+  frozen <- freeze(engine, model, fit, response$family, fields$sig2, session)
+  rule <- integrate_posterior(frozen, formals(cubature_covariance)$nodes)
+  fields$Vc <- block_sandwich(model$forward, rule$covariance)
+  c(fields, list(cubature = rule_fields(rule, fields)))
+}
+
+effective_size <- function(weights) 1 / sum(weights^2)
+
+normalised <- function(log_weights) {
+  weights <- exp(log_weights - max(log_weights))
+  weights / sum(weights)
+}
+
+integrate_posterior <- function(frozen, count) {
+  proposal <- profile_posterior(frozen)
+  refit <- !frozen$model$constant_weights && !freezing_serves(frozen, extreme_nodes(proposal))
+  wanted <- count / 4
+  for (last in c(FALSE, FALSE, FALSE, TRUE)) {
+    rule <- lattice_rule(proposal, count)
+    log_weights <- rule$log_ratios - frozen_criteria(frozen, rule$nodes)
+    if (!any(is.finite(log_weights))) {
+      abort("numerical", "The information matrix is singular at every node of the cubature rule.")
+    }
+    rule$weights <- normalised(log_weights)
+    if (last || effective_size(rule$weights) >= wanted) {
+      rule <- mix_rule(frozen, rule, refit, reweigh = refit)
+      if (last || effective_size(rule$weights) >= wanted) break
+    }
+    count <- next_prime(4 * count)
+  }
+  if (effective_size(rule$weights) < wanted) {
+    warn(
+      "cubature",
+      paste(
+        "The effective sample size of %d nodes is only %.1f, so the cubature covariance is rough.",
+        "Try more `nodes` in `cubature_covariance()`."
+      ),
+      nrow(rule$nodes),
+      effective_size(rule$weights)
+    )
+  }
+  rule
+}
+
+mix_sigma_points <- function(frozen, nodes, weights) {
+  rule <- list(nodes = nodes, weights = weights)
+  mix_rule(frozen, rule, refit = !frozen$model$constant_weights, reweigh = FALSE)
+}
+
+# Adds the `covariance` to a rule. With `reweigh`, its weights become those of the refitted
+# criterion. Only one batch of nodes has its matrices in memory at a time.
+mix_rule <- function(frozen, rule, refit, reweigh) {
+  # No refit could raise a weight this small to any importance.
+  used <- which(rule$weights > if (reweigh) 1e-10 else 0)
+  log_weights <- replace(rep(-Inf, length(rule$weights)), used, log(rule$weights[used]))
+  total <- NULL
+  for (own in node_batches(frozen, used)) {
+    rho <- rule$nodes[own, , drop = FALSE]
+    nodes <- frozen_nodes(frozen, rho, own)
+    if (refit) {
+      nodes <- refit_nodes(frozen, nodes, weighing = reweigh)
+    }
+    if (reweigh) {
+      log_weights[own] <- rule$log_ratios[own] - nodes$criteria
+    }
+    total <- merge_moments(total, node_moments(frozen, nodes, log_weights[own]))
+  }
+  replace(
+    rule,
+    c("weights", "covariance", "refitted"),
+    list(normalised(log_weights), total$covariance, refit)
+  )
+}
+
+node_moments <- function(frozen, nodes, log_weights) {
+  if (anyNA(nodes$beta)) {
+    node_failure(nodes, which(is.na(nodes$beta[1, ]))[1], "has a singular information matrix")
+  }
+  weights <- normalised(log_weights)
+  matrices <- with_couplings(frozen$model, nodes$grams %||% frozen$gram, nodes$sp)
+  diagonals <- frozen$model$penalties %*% nodes$sp
+  list(
+    log_mass = max(log_weights) - log(max(weights)),
+    mean = drop(nodes$beta %*% weights),
+    covariance = mix_nodes(matrices, diagonals, nodes$beta, weights, frozen$scale, frozen$settings)
+  )
+}
+
+merge_moments <- function(a, b) {
+  if (is.null(a)) {
+    return(b)
+  }
+  share <- normalised(c(a$log_mass, b$log_mass))
+  list(
+    log_mass = max(a$log_mass, b$log_mass) - log(max(share)),
+    mean = share[1] * a$mean + share[2] * b$mean,
+    covariance = share[1] *
+      a$covariance +
+      share[2] * b$covariance +
+      prod(share) * tcrossprod(a$mean - b$mean)
+  )
+}
