@@ -3,7 +3,7 @@
 # Whether refitting at the rows of `rho` bears out the frozen model. docs/cubature.md has the
 # errors that these limits leave.
 freezing_serves <- function(frozen, rho) {
-  isTRUE(all(freezing_errors(frozen, rho) < c(spread = 0.03, shift = 0.05, criterion = 0.2)))
+  isTRUE(all(freezing_errors(frozen, rho) < c(spread = 0.015, shift = 0.05, criterion = 0.1)))
 }
 
 # The largest errors of the frozen model in the log of any standard error, in any estimate as a
@@ -28,24 +28,30 @@ freezing_errors <- function(frozen, rho) {
   apply(errors, 1, max)
 }
 
-# One pass for all the columns of `beta`. A step's squared length over its `unit` is the mean square
+# The sums at all the columns of `beta`. A step's squared length over its `unit` is the mean square
 # change in eta, in units over which the weights bend, or in standard deviations if that is more.
 node_pass <- function(frozen, mode, beta, gram) {
   model <- frozen$model
   coef <- block_times(model$maps, beta + (model$centre %||% 0))
-  found <- run_pass(frozen$engine, mode, model$blocks, coef, gram = gram, theta = frozen$theta)
+  # A CPU adds every tile to every X'WX, so it takes as many as stay in its cache.
+  most <- if (gram && frozen$engine$device == "cpu") max(1, 2^18 %/% nrow(coef)^2) else Inf
+  passes <- lapply(split(seq_len(ncol(coef)), (seq_len(ncol(coef)) - 1) %/% most), function(own) {
+    at <- coef[, own, drop = FALSE]
+    run_pass(frozen$engine, mode, model$blocks, at, gram = gram, theta = frozen$theta)
+  })
+  each <- function(name) lapply(unname(passes), function(pass) pass[[name]])
   back <- transposed(model$maps)
-  sums <- matrix(found$sums, 3)
+  sums <- matrix(unlist(each("sums")), 3)
   list(
     deviances = sums[1, ],
     units = pmin(sums[2, ]^2 / sums[3, ], frozen$scale * model$n_used, na.rm = TRUE),
-    scores = block_times(back, found$scores),
-    grams = if (gram) working_grams(back, found$gram)
+    scores = block_times(back, do.call(cbind, each("scores"))),
+    grams = if (gram) do.call(c, lapply(each("gram"), working_grams, back))
   )
 }
 
 # Matrices side by side in `raw` become a list of them in the working basis.
-working_grams <- function(back, raw) {
+working_grams <- function(raw, back) {
   q <- nrow(raw)
   half <- block_times(back, raw)
   p <- nrow(half)

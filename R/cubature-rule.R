@@ -14,12 +14,14 @@ profile_posterior <- function(frozen) {
   balance <- vapply(axes, function(axis) log(sum(information[axis$at]) / axis$trace), 0)
   floors <- pmin(frozen$rho, balance) - 6
   rho <- pmin(frozen$rho, balance + 5)
+  # Tempering widens the proposal to cover what the other parameters' spread adds. Each axis pays
+  # for it in effective sample size, so many axes get less.
+  power <- 1 - 0.3 * min(1, sqrt(3 / length(rho)))
   profiles <- list()
   for (j in rep(seq_along(rho), if (length(rho) > 1) 3 else 1)) {
     profile <- tabulate_profile(axis_posterior(frozen, rho, j, axes[[j]], floors[j]), rho[j])
     rho[j] <- stats::weighted.mean(profile$grid, exp(profile$log_density))
-    # Tempering widens the proposal, which covers what the other parameters' spread adds.
-    profile$log_density <- 0.7 * profile$log_density
+    profile$log_density <- power * profile$log_density
     profiles[[j]] <- c(profile, floor = floors[j])
   }
   profiles

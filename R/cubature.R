@@ -17,7 +17,7 @@
 #'
 #' @param fit A fit from [fastgam()].
 #' @param nodes The number of nodes to start with, from 7 to 100,000. While their effective sample
-#'   size is below a quarter of this, about four times as many are tried, up to three times.
+#'   size is below half of this, about four times as many are tried, up to three times.
 #' @param log_sp Sigma points to use in place of the rule: a matrix of log smoothing parameters
 #'   between -300 and 300, with a row for each point and the columns of `fit$sp`. The model is
 #'   refitted at exactly these.
@@ -141,7 +141,7 @@ normalised <- function(log_weights) {
 integrate_posterior <- function(frozen, count) {
   proposal <- profile_posterior(frozen)
   refit <- !frozen$model$constant_weights && !freezing_serves(frozen, extreme_nodes(proposal))
-  wanted <- count / 4
+  wanted <- count / 2
   for (last in c(FALSE, FALSE, FALSE, TRUE)) {
     rule <- lattice_rule(proposal, count)
     log_weights <- rule$log_ratios - frozen_criteria(frozen, rule$nodes)

@@ -40,6 +40,10 @@
 #' @param gamma A number above 1 gives smoother fits: the sample size counts as `n / gamma`.
 #' @param scale The scale, if positive and the family has one; otherwise it is estimated.
 #' @param paraPen Penalties on parametric terms, as for [mgcv::gam()] but without `L`.
+#' @param covariance How `Vc`, which `unconditional = TRUE` uses, allows for the uncertainty of the
+#'   smoothing parameters: `"laplace"` linearises as `gam()` does, and `"cubature"` integrates with
+#'   [cubature_covariance()], whose attributes become the fit's `cubature`. The AIC is the same for
+#'   both.
 #' @param discrete,nthreads For calls written for `bam()`. `nthreads` stands for `threads`, and
 #'   `discrete` has no effect, since the fit is always exact.
 #' @param control Settings from [fastgam_control()].
@@ -76,6 +80,7 @@ fastgam <- function(
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
   ...,
+  covariance = c("laplace", "cubature"),
   discrete = NULL,
   nthreads = NULL
 ) {
@@ -97,6 +102,7 @@ fastgam <- function(
     select = check_flag(select, "select"),
     penalties = paraPen
   )
+  covariance <- check_choice(covariance, "covariance", c("laplace", "cubature"))
   control <- as_control(control)
   if (is.matrix(data)) {
     data <- as.data.frame(data)
@@ -125,6 +131,9 @@ fastgam <- function(
         format_version = format_version
       )
     )
+    if (covariance == "cubature") {
+      fields <- with_cubature(fields, built$engine, model, fit, response, session)
+    }
     fields <- recentre_fields(fields, built$design$recentring)
     structure(Filter(Negate(is.null), fields), class = c("fastgam", "gam", "glm", "lm"))
   })

@@ -17,7 +17,7 @@ cubature_covariance(
 \item{fit}{A fit from \code{\link[=fastgam]{fastgam()}}.}
 
 \item{nodes}{The number of nodes to start with, from 7 to 100,000. While their effective sample
-size is below a quarter of this, about four times as many are tried, up to three times.}
+size is below half of this, about four times as many are tried, up to three times.}
 
 \item{log_sp}{Sigma points to use in place of the rule: a matrix of log smoothing parameters
 between -300 and 300, with a row for each point and the columns of \code{fit$sp}. The model is

@@ -23,6 +23,7 @@ fastgam(
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
   ...,
+  covariance = c("laplace", "cubature"),
   discrete = NULL,
   nthreads = NULL
 )
@@ -67,6 +68,11 @@ to start the GPU. Once the GPU is chosen, a failure there is an error.}
 result is the same, bit for bit, for any number.}
 
 \item{...}{Any other argument is an error.}
+
+\item{covariance}{How \code{Vc}, which \code{unconditional = TRUE} uses, allows for the uncertainty of the
+smoothing parameters: \code{"laplace"} linearises as \code{gam()} does, and \code{"cubature"} integrates with
+\code{\link[=cubature_covariance]{cubature_covariance()}}, whose attributes become the fit's \code{cubature}. The AIC is the same for
+both.}
 
 \item{discrete, nthreads}{For calls written for \code{bam()}. \code{nthreads} stands for \code{threads}, and
 \code{discrete} has no effect, since the fit is always exact.}
