@@ -16,7 +16,7 @@ devices <- setting("devices", c("cpu", if (gpu_info()$available) "cuda"))
 peers <- as.integer(setting("peers", 32))
 options(fastgam.threads = threads)
 
-elapsed <- function(call) system.time(call())[["elapsed"]]
+elapsed <- function(run) system.time(run())[["elapsed"]]
 
 # The calls take turns, so that other work on the machine slows them alike.
 typical <- function(...) {

@@ -233,9 +233,9 @@ test_that("batches and single refits agree", {
 test_that("nodes are added while the effective sample size is poor", {
   d <- cubature_data(quote(5 * exp(-200 * (x - 0.5)^2) * (1 + z)), gaussian(), n = 1000)
   fit <- fastgam(y ~ s(x, z, bs = "ad", k = 10, m = 4), data = d)
-  covariance <- cubature_covariance(fit, nodes = 31)
-  expect_gt(nrow(attr(covariance, "nodes")), 31)
-  expect_gte(attr(covariance, "ess"), 31 / 2)
+  covariance <- cubature_covariance(fit)
+  expect_gt(nrow(attr(covariance, "nodes")), 127)
+  expect_gte(attr(covariance, "ess"), 127 / 2)
   expect_covariance(covariance)
 })
 
