@@ -8,6 +8,9 @@
 #' @param cache_mb Megabytes that may be spent on keeping radial bases of two or more
 #'   dimensions between passes over the data. A basis that does not fit is recomputed on each pass,
 #'   which gives the same answer more slowly.
+#' @param solver How Newton steps are solved: by the Cholesky factor, or by the conjugate gradients
+#'   of [pcg_solve()]. The answer is the same. The criterion needs the factor either way, so `"pcg"`
+#'   saves no time.
 #' @param progress Whether a fit that lasts over two seconds shows its progress.
 #' @return A list of the settings.
 #' @examples
@@ -17,13 +20,15 @@ fastgam_control <- function(
   tolerance = 1e-6,
   max_iterations = 100,
   cache_mb = 4096,
-  progress = interactive()
+  progress = interactive(),
+  solver = c("cholesky", "pcg")
 ) {
   list(
     tolerance = check_positive(tolerance, "tolerance"),
     max_iterations = check_count(max_iterations, "max_iterations", 1e6),
     cache_mb = check_number(cache_mb, "cache_mb", "zero or more", function(x) x >= 0),
-    progress = check_flag(progress, "progress")
+    progress = check_flag(progress, "progress"),
+    solver = check_choice(solver, "solver", c("cholesky", "pcg"))
   )
 }
 

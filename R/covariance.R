@@ -51,7 +51,8 @@ covariance_fields <- function(model, fit, post, scale) {
 smoothing_uncertainty <- function(model, fit, root, scale) {
   decomposition <- eigen(fit$hessian, symmetric = TRUE)
   values <- pmax(decomposition$values, 0)
-  ridged <- t(decomposition$vectors) / sqrt(values + 0.1)
+  joint <- !is.null(attr(model$blocks, "predictors"))
+  ridged <- t(decomposition$vectors) / sqrt(values + if (joint) 0.02 else 0.1)
   result <- list(sp_covariance = crossprod(ridged))
   outer <- seq_along(fit$outer)
   plain <- t(decomposition$vectors)[, outer, drop = FALSE] * ifelse(values > 0, 1 / sqrt(values), 0)

@@ -50,9 +50,17 @@ term_maps <- function(term, rows) {
 
 # Opens the `engine` on the rows, and returns it with the `design`.
 build_design <- function(parsed, rows, response, options, session) {
+  margins <- new_margins()
+  started <- start_design(parsed, rows, options, margins, session)
+  passes <- if (response$family$variant == "gaussian identity") 4 else 8
+  engine <- open_engine(session, nrow(rows$frame), margins, response, started$blocks, passes)
+  list(engine = engine, design = finish_design(started, rows, engine, options))
+}
+
+# What can be done before there is an engine: the terms' margins and `blocks`.
+start_design <- function(parsed, rows, options, margins, session) {
   check_smooth_specs(parsed$specs)
   specs <- link_specs(parsed$specs)
-  margins <- new_margins()
   pterms <- parametric_terms(parsed$parametric, rows$frame)
   parametric <- parametric_design(pterms, rows, margins)
   terms <- lapply(specs, start_term, specs, rows, options$knots, options$select, margins, session)
@@ -63,10 +71,14 @@ build_design <- function(parsed, rows, response, options, session) {
     vapply(specs, function(spec) spec$label, "")
   )
   check_size(vapply(blocks, block_columns, 0, margins = margins), labels)
-  passes <- if (response$family$variant == "gaussian identity") 4 else 8
-  engine <- open_engine(session, nrow(rows$frame), margins, response, blocks, passes)
+  list(pterms = pterms, parametric = parametric, terms = terms, blocks = blocks)
+}
 
-  terms <- lapply(terms, function(term) {
+finish_design <- function(started, rows, engine, options) {
+  pterms <- started$pterms
+  parametric <- started$parametric
+  blocks <- started$blocks
+  terms <- lapply(started$terms, function(term) {
     if (is.null(term[["smooths"]])) {
       c(term["block"], finish_smooth(term, rows, engine, options$select))
     } else {
@@ -91,7 +103,7 @@ build_design <- function(parsed, rows, response, options, session) {
     engine
   )
   names <- lapply(smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
-  design <- c(
+  c(
     indexed,
     list(
       blocks = blocks,
@@ -104,5 +116,4 @@ build_design <- function(parsed, rows, response, options, session) {
       intercept = attr(pterms, "intercept") > 0
     )
   )
-  list(engine = engine, design = design)
 }

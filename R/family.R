@@ -30,6 +30,8 @@ family_description <- function(variant, ...) {
     guess = 0.1,
     limits = c(0, 0),
     theta = numeric(),
+    n_predictors = 1,
+    n_warp = 0,
     estimate = FALSE,
     canonical = FALSE
   )
@@ -42,7 +44,7 @@ describe_family <- function(family) {
     return(describe_custom(family))
   }
   if (inherits(family, "general.family")) {
-    abort("unsupported", "The %s family is not supported.", family$family[1])
+    return(describe_joint(family))
   }
   check_family_functions(family)
   family <- private_copy(family)
@@ -96,10 +98,18 @@ own_scale <- function(family) {
   }
 }
 
-# As in gam(), an extended family has only the likelihood criteria.
+# As in gam(), an extended family has only the likelihood criteria, and a joint one only REML.
 choose_method <- function(method, family) {
   method <- check_choice(method, "method", c("REML", "ML", "GCV.Cp", "fREML"))
-  if (method == "fREML" || (method == "GCV.Cp" && is_extended(family$object))) "REML" else method
+  if (
+    method == "fREML" ||
+      family$variant == "joint" ||
+      (method == "GCV.Cp" && is_extended(family$object))
+  ) {
+    "REML"
+  } else {
+    method
+  }
 }
 
 # The scale for the engine, where 0 means that it is to be estimated.

@@ -5,9 +5,14 @@
 #' subsample, and the model matrix is never stored.
 #'
 #' @section Models:
-#' The families are `gaussian()`, `poisson()`, `Gamma("log")` and `binomial()` with the logit,
-#' probit or cloglog link. A binomial response may be 0/1, logical, a factor whose first level is
-#' failure, a proportion with the trials as `weights`, or `cbind(successes, failures)`.
+#' The families are those of the stats package with any link; mgcv's [negbin()], [nb()],
+#' [Tweedie()], [tw()], [betar()], [scat()] and [ocat()]; and any made by [custom_family()]. Any
+#' other family with one linear predictor is evaluated by its own R functions, which is slower.
+#' [gaulss()], [gammals()], [multinom()] and [marginal_slope()] take a list of formulas.
+#'
+#' A binomial response may be 0/1, logical, a factor whose first level is failure, a proportion with
+#' the trials as `weights`, or `cbind(successes, failures)`. `multinom()` takes a factor too, and
+#' `ocat()` an ordered one.
 #'
 #' The terms are any parametric ones, `offset()`, [s()], [te()], [ti()] and [t2()], with all of
 #' mgcv's bases and any that another package registers. `vignette("from-mgcv")` lists what is
@@ -17,14 +22,15 @@
 #' `gam()`.
 #'
 #' @section Limits:
-#' A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots.
+#' A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots; `ocat()` 64
+#' categories, and `multinom()` 33.
 #'
 #' @section Conditions:
 #' Every error has the class `fastgam_error` and a more specific one, such as
 #' `fastgam_error_response` or `fastgam_error_device`. A fit that has not converged, or whose data
 #' are separated, gives a warning of class `fastgam_warning`.
 #'
-#' @param formula A formula, as for [mgcv::gam()].
+#' @param formula A formula, or a list of them, as for [mgcv::gam()].
 #' @param family A family object, a function that returns one, or the function's name.
 #' @param data A data frame, list or environment. Variables that it lacks are taken from the
 #'   formula's environment.
@@ -32,13 +38,15 @@
 #' @param subset The rows to use.
 #' @param na.action What to do about missing values; by default, the option `na.action`.
 #' @param offset An offset for the fit. Unlike an `offset()` term, it is left out of predictions.
-#' @param method The criterion for the smoothing parameters: `"REML"`, or `bam()`'s name for it,
-#'   `"fREML"`.
+#' @param method The criterion for the smoothing parameters: `"REML"` (or `bam()`'s name for it,
+#'   `"fREML"`), `"ML"`, or `"GCV.Cp"`, which is UBRE if the scale is known. As in `gam()`, mgcv's
+#'   extended families take REML in place of `"GCV.Cp"`, and a list of formulas always does.
 #' @param knots A list of knots, named by variable.
 #' @param sp One smoothing parameter for each penalty. A negative one is estimated.
 #' @param select Whether to penalise each smooth's null space too, so that it can vanish.
 #' @param gamma A number above 1 gives smoother fits: the sample size counts as `n / gamma`.
-#' @param scale The scale, if positive and the family has one; otherwise it is estimated.
+#' @param scale The scale, if positive. At 0 it is the family's own if it has one, and is otherwise
+#'   estimated. Under `"GCV.Cp"` a negative one is estimated for the binomial and Poisson too.
 #' @param paraPen Penalties on parametric terms, as for [mgcv::gam()] but without `L`.
 #' @param covariance How `Vc`, which `unconditional = TRUE` uses, allows for the uncertainty of the
 #'   smoothing parameters: `"laplace"` linearises as `gam()` does, and `"cubature"` integrates with
@@ -100,43 +108,48 @@ fastgam <- function(
     knots = check_knots(knots),
     sp = sp,
     select = check_flag(select, "select"),
-    penalties = paraPen
+    penalties = paraPen,
+    covariance = check_choice(covariance, "covariance", c("laplace", "cubature"))
   )
-  covariance <- check_choice(covariance, "covariance", c("laplace", "cubature"))
   control <- as_control(control)
   if (is.matrix(data)) {
     data <- as.data.frame(data)
   }
-  parsed <- parse_formula(formula, data)
+  joint <- family$variant == "joint"
+  parsed <- if (joint) parse_formulas(formula, family, data) else parse_formula(formula, data)
 
   with_session(device, threads, control, function(session) {
     rows <- model_rows(parsed, data, call, na.action, session$threads)
     response <- read_response(rows, family)
-    built <- build_design(parsed, rows, response, options, session)
-    if (family$variant == "custom") {
-      response <- c(response, start_custom(built$engine, built$design$blocks[1], response, session))
-    }
-    model <- working_model(built$design, built$engine, response, criterion)
-    check_enough_rows(model, response$n_used)
-    session$stage <- "Estimating the coefficients and smoothing parameters"
-    fit <- fit_working_model(model, built$engine, control)
-    session$stage <- "Computing fitted values and covariances"
+    fit <- if (joint) fit_joint else fit_single
     fields <- c(
-      fit_fields(built$engine, built$design, model, fit, response, session),
-      model_fields(parsed, built$design, rows, data),
-      list(
-        call = call,
-        control = control,
-        device = built$engine$device,
-        format_version = format_version
-      )
+      fit(parsed, rows, response, options, criterion, data, session),
+      list(call = call, control = control, format_version = format_version)
     )
-    if (covariance == "cubature") {
-      fields <- with_cubature(fields, built$engine, model, fit, response, session)
-    }
-    fields <- recentre_fields(fields, built$design$recentring)
     structure(Filter(Negate(is.null), fields), class = c("fastgam", "gam", "glm", "lm"))
   })
+}
+
+# The fields of a fit with one linear predictor.
+fit_single <- function(parsed, rows, response, options, criterion, data, session) {
+  built <- build_design(parsed, rows, response, options, session)
+  if (response$family$variant == "custom") {
+    response <- c(response, start_custom(built$engine, built$design$blocks[1], response, session))
+  }
+  model <- working_model(built$design, built$engine, response, criterion)
+  check_enough_rows(model, response$n_used)
+  session$stage <- "Estimating the coefficients and smoothing parameters"
+  fit <- fit_working_model(model, built$engine, session$control)
+  session$stage <- "Computing fitted values and covariances"
+  fields <- c(
+    fit_fields(built$engine, built$design, model, fit, response, session),
+    model_fields(parsed, built$design, rows, data),
+    list(device = built$engine$device)
+  )
+  if (options$covariance == "cubature") {
+    fields <- with_cubature(fields, built$engine, model, fit, response, session)
+  }
+  recentre_fields(fields, built$design$recentring)
 }
 
 check_enough_rows <- function(model, n_used) {

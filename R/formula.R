@@ -7,7 +7,10 @@ smooth_functions <- c("s", "te", "ti", "t2")
 # the model frame, the names of the `predictors`, and the `formula` with any `.` written out.
 parse_formula <- function(formula, data) {
   if (is.list(formula)) {
-    abort("unsupported", "A list of formulas is not supported.")
+    abort(
+      "formula",
+      "A list of formulas needs a family with several linear predictors, such as `gaulss()`."
+    )
   }
   if (!inherits(formula, "formula")) {
     abort("formula", "`formula` must be a formula, such as `y ~ s(x)`.")

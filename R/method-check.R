@@ -39,7 +39,7 @@ keep_fitted_rows <- function(object, chosen) {
     "row.deviance",
     "row.score"
   )
-  object[fields] <- lapply(object[fields], function(x) x[chosen])
+  object[fields] <- lapply(object[fields], take_rows, chosen)
   object$model <- object$model[chosen, , drop = FALSE]
   object$na.action <- NULL
   object

@@ -29,6 +29,9 @@ fastgam_concurvity <- function(
   if (length(object$smooth) == 0) {
     abort("argument", "The model has no smooth terms, so it has no concurvity.")
   }
+  if (is_joint(object)) {
+    abort("unsupported", "Concurvity is not defined across several linear predictors.")
+  }
   terms <- lapply(object$smooth, function(smooth) smooth$first.para:smooth$last.para)
   names(terms) <- vapply(object$smooth, function(smooth) smooth$label, "")
   terms <- c(if (object$nsdf > 0) list(para = 1L), terms)

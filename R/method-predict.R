@@ -41,9 +41,27 @@ predict.fastgam <- function(
   ...
 ) {
   # nolint end
-  type <- check_choice(type, "type", c("link", "response", "terms", "iterms", "lpmatrix"))
+  types <- c("link", "response", "terms", "iterms", "lpmatrix")
+  type <- check_choice(
+    type,
+    "type",
+    c(types, if (inherits(object$family, "marginal_slope")) "marginal")
+  )
   covariance <- if (check_flag(se.fit, "se.fit")) prediction_covariance(object, unconditional)
   with_session(device, threads, fastgam_control(cache_mb = 0), function(session) {
+    if (is_joint(object)) {
+      return(predict_joint(
+        object,
+        newdata,
+        type,
+        covariance,
+        terms,
+        exclude,
+        na.action,
+        iterms.type,
+        session
+      ))
+    }
     rows <- if (is.null(newdata)) {
       new_rows(object$model, session$threads)
     } else {
@@ -96,6 +114,20 @@ wanted_smooths <- function(object, terms, exclude) {
   Filter(function(smooth) is_wanted(smooth$label, terms, exclude), object$smooth)
 }
 
+# The parametric terms of a later linear predictor have a `suffix`.
+term_labels <- function(object) {
+  c(
+    paste0(c("(Intercept)", attr(object$pterms, "term.labels")), object[["suffix"]]),
+    vapply(object$smooth, function(smooth) smooth$label, "")
+  )
+}
+
+warn_of_unknown_terms <- function(given, labels) {
+  if (!all(given %in% labels)) {
+    warn("terms", "The model has no term %s.", quoted(setdiff(given, labels)))
+  }
+}
+
 # Names the rows, and puts back those that were missing.
 label_rows <- function(x, frame) {
   labels <- as.character(attr(frame, "row.names"))
@@ -113,18 +145,14 @@ prediction_design <- function(object, rows, terms, exclude, session) {
   margins <- new_margins()
   parametric <- parametric_design(object$pterms, rows, margins, object$contrasts)
   raw <- spans(vapply(parametric$blocks, block_columns, 0, margins = margins))
-  labels <- c("(Intercept)", attr(object$pterms, "term.labels"))
-  parts <- lapply(seq_along(labels), function(i) {
+  labels <- term_labels(object)
+  parts <- lapply(seq_along(parametric$blocks), function(i) {
     own <- unique(c(1, i))
     columns <- which(parametric$assign == i - 1)
     map <- parametric$map[unlist(raw[own]), columns, drop = FALSE]
     list(label = labels[i], blocks = parametric$blocks[own], columns = columns, map = map)
   })
-  labels <- c(labels, vapply(object$smooth, function(smooth) smooth$label, ""))
-  unknown <- setdiff(c(terms, exclude), labels)
-  if (length(unknown) > 0) {
-    warn("terms", "The model has no term %s.", quoted(unknown))
-  }
+  warn_of_unknown_terms(c(terms, exclude), labels)
   wanted <- is_wanted(labels, terms, exclude)
 
   smooths <- lapply(wanted_smooths(object, terms, exclude), function(smooth) {
@@ -144,13 +172,13 @@ prediction_design <- function(object, rows, terms, exclude, session) {
   }
   ones <- list(blocks = parametric$blocks[1], columns = integer(), map = matrix(0, 1, 0))
   whole <- join_parts(c(list(ones), parts), margins)
-  offsets <- variable_names(object$pterms)[attr(object$pterms, "offset")]
+
   list(
     parts = parts,
     ones = ones,
     whole = whole,
     margins = margins,
-    offset = Reduce(`+`, lapply(offsets, column_values, rows = rows)),
+    offset = formula_offset(object$pterms, rows),
     argument_offset = as.vector(rows$frame[["(offset)"]]),
     engine = open_engine(
       session,
@@ -220,7 +248,7 @@ predict_by_family <- function(family, link) {
 }
 
 predict_terms <- function(object, design, covariance, with_mean, mean_type) {
-  parts <- Filter(function(part) part$label != "(Intercept)", design$parts)
+  parts <- Filter(function(part) part$label != term_labels(object)[1], design$parts)
   smooths <- stats::setNames(
     object$smooth,
     vapply(object$smooth, function(smooth) smooth$label, "")

@@ -5,6 +5,18 @@
 #' @export
 mgcv::betar
 
+#' @importFrom mgcv gammals
+#' @export
+mgcv::gammals
+
+#' @importFrom mgcv gaulss
+#' @export
+mgcv::gaulss
+
+#' @importFrom mgcv multinom
+#' @export
+mgcv::multinom
+
 #' @importFrom mgcv nb
 #' @export
 mgcv::nb

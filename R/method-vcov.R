@@ -47,6 +47,29 @@ vcov.fastgam <- function(
 
 # Vp X' diag(score^2) X Vp, inflated for the degrees of freedom that the fit took up.
 sandwich_covariance <- function(object, device, threads) {
+  root <- (if (is_joint(object)) joint_score_root else score_root)(object, device, threads)
+  crossprod(root %*% object$Vp) / (1 - sum(object$edf) / length(object$y))
+}
+
+joint_score_root <- function(object, device, threads) {
+  scores <- with_session(device, threads, fastgam_control(), function(session) {
+    fitted_joint_rows(object, "score", session)
+  })
+  total <- 0
+  for (own in split(seq_along(object$y), seq_along(object$y) %/% 16384)) {
+    part <- replace(
+      object,
+      "model",
+      list(structure(object$model[own, , drop = FALSE], na.action = NULL))
+    )
+    x <- predict(part, type = "lpmatrix", device = device, threads = threads)
+    total <- total +
+      crossprod(coefficient_gradients(x, scores[own, , drop = FALSE], predictor_columns(object)))
+  }
+  gram_root(total)
+}
+
+score_root <- function(object, device, threads) {
   family <- object$family
   mu <- object$fitted.values
   rate <- family$mu.eta(object$linear.predictors)
@@ -57,6 +80,5 @@ sandwich_covariance <- function(object, device, threads) {
   } else {
     (object$y - mu) * rate / family$variance(mu)
   }
-  root <- model_matrix_root(object, (score / object$sig2)^2, device, threads)
-  crossprod(root %*% object$Vp) / (1 - sum(object$edf) / length(mu))
+  model_matrix_root(object, (score / object$sig2)^2, device, threads)
 }

@@ -46,7 +46,7 @@ prepare_response <- function(response, summary) {
     response$family$guess <- 0.01 *
       max(stats::sd(response$y), 1e-6 * abs(summary[["mean"]]), 1e-100, na.rm = TRUE)
   }
-  if (described$variant == "custom") {
+  if (described$variant %in% c("custom", "joint")) {
     return(response)
   }
   if (described$variant == "tabulated") {
@@ -61,7 +61,9 @@ prepare_response <- function(response, summary) {
 }
 
 is_binomial <- function(family) {
-  family$distribution == "binomial" || family$object$family[1] %in% c("binomial", "quasibinomial")
+  family$distribution %in%
+    c("binomial", "marginal slope") ||
+    family$object$family[1] %in% c("binomial", "quasibinomial")
 }
 
 read_weights <- function(rows) {
@@ -90,6 +92,9 @@ read_single_response <- function(rows, name, family) {
   y <- rows$frame[[1]]
   if (is.factor(y) && is_binomial(family)) {
     return(as.double(unclass(y) != 1L))
+  }
+  if (is.factor(y) && family$distribution == "multinom") {
+    return(as.double(y) - 1)
   }
   if (is.ordered(y) && family$distribution == "ordered" && nlevels(y) == length(family$theta) + 2) {
     return(as.double(y))
@@ -135,14 +140,23 @@ read_counts <- function(rows, name, prior, family) {
 
 check_response_range <- function(y, summary, name, family) {
   traits <- distributions[[family$distribution]]
-  if (family$distribution == "tweedie" && family$limits[1] == 2) {
+  if (family$distribution == "marginal slope") {
+    traits <- distributions$binomial
+  }
+  if (
+    family$distribution == "gammals" || (family$distribution == "tweedie" && family$limits[1] == 2)
+  ) {
     traits <- above_zero
   }
-  if (family$distribution == "ordered") {
-    count <- length(family$theta) + 2
+  if (family$distribution %in% c("ordered", "multinom")) {
+    ends <- if (family$distribution == "ordered") {
+      c(1, length(family$theta) + 2)
+    } else {
+      c(0, family$n_predictors)
+    }
     traits <- list(
-      valid = function(low, high) low >= 1 && high <= count && all(y == round(y)),
-      must = sprintf("a whole number from 1 to %d", count)
+      valid = function(low, high) low >= ends[1] && high <= ends[2] && all(y == round(y)),
+      must = sprintf("a whole number from %d to %d", ends[1], ends[2])
     )
   }
   if (!is.null(traits$valid) && !traits$valid(summary[["low"]], summary[["high"]])) {

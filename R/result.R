@@ -141,28 +141,37 @@ fit_fields <- function(engine, design, model, fit, response, session) {
   scale <- reported_scale(model, fit, rows, response, edf)
   fields <- c(
     family_fields(engine, design, model, fit, rows, response, scale),
-    covariance_fields(model, fit, post, scale),
-    criterion_fields(model, fit)
+    shared_fields(engine, design, model, fit, post, response, scale, session),
+    list(offset = response$offset %||% .Call(ffi_constant, 0, engine$n, session$threads))
   )
   fields$aic <- fields$aic + 2 * edf
   if (fields$method == "UBRE") {
     # A custom family's deviance gains its saturated part only at the end.
     fields$gcv.ubre <- fields$gcv.ubre + (fields$deviance - rows$sums[["deviance"]]) / model$n_used
   }
-  names(fields$edf) <- names(fields$edf1) <- design$names
-  constant <- function(value) .Call(ffi_constant, value, engine$n, session$threads)
-  free <- design$sp < 0
-  warn_about_fit(fit, rows$sums[["adrift"]], response$family)
+  warn_about_fit(fit)
+  bounded <- response$family$distribution %in%
+    c("binomial", "poisson", "negative binomial", "tweedie")
+  if (rows$sums[["adrift"]] > 0 && bounded && response$family$link != "power") {
+    warn_of_separation(sprintf("%.0f", rows$sums[["adrift"]]))
+  }
+  fields
+}
 
+# The fields that do not depend on the number of linear predictors.
+shared_fields <- function(engine, design, model, fit, post, response, scale, session) {
+  fields <- covariance_fields(model, fit, post, scale)
+  names(fields$edf) <- names(fields$edf1) <- design$names
+  free <- design$sp < 0
   c(
     fields,
+    criterion_fields(model, fit),
     list(
       coefficients = stats::setNames(drop(block_times(model$forward, fit$beta)), design$names),
       y = response$y,
-      prior.weights = response$prior %||% constant(1),
-      offset = response$offset %||% constant(0),
+      prior.weights = response$prior %||% .Call(ffi_constant, 1, engine$n, session$threads),
       df.null = response$n_used - !is_extended(response$family$object),
-      df.residual = response$n_used - edf,
+      df.residual = response$n_used - sum(post$edf),
       sig2 = scale,
       scale = scale,
       scale.estimated = model$scale == 0,
@@ -173,7 +182,7 @@ fit_fields <- function(engine, design, model, fit, response, session) {
   )
 }
 
-warn_about_fit <- function(fit, adrift, family) {
+warn_about_fit <- function(fit) {
   if (fit$boundary) {
     warn(
       "convergence",
@@ -189,23 +198,24 @@ warn_about_fit <- function(fit, adrift, family) {
       fit$iterations
     )
   }
-  bounded <- family$distribution %in% c("binomial", "poisson", "negative binomial", "tweedie")
-  if (adrift > 0 && bounded && family$link != "power") {
-    warn(
-      "separation",
-      paste(
-        "The data are separated: %.0f rows are fitted at the limit of the response's range.",
-        "Some coefficients have no finite estimate, and their standard errors mean nothing."
-      ),
-      adrift
-    )
-  }
 }
+
+warn_of_separation <- function(count) {
+  warn(
+    "separation",
+    paste(
+      "The data are separated: %s rows are fitted at the limit of the response's range.",
+      "Some coefficients have no finite estimate, and their standard errors mean nothing."
+    ),
+    count
+  )
+}
+
+detach_from_caller <- function(x) `environment<-`(x, globalenv())
 
 # The fields that describe the model and its data. Like gam(), this cuts every formula's link to
 # the caller's workspace, which saveRDS() would otherwise write out.
 model_fields <- function(parsed, design, rows, data) {
-  detach_from_caller <- function(x) `environment<-`(x, globalenv())
   frame <- rows$frame
   terms <- attr(frame, "terms") <- detach_from_caller(attr(frame, "terms"))
   listing <- function(names) {

@@ -12,8 +12,9 @@
 #' a GPU is uploaded again when it is next used; `row_hessian(H, device = "cpu")` moves it to the
 #' CPU.
 #'
-#' @param designs A list with an \eqn{n}-row numeric matrix for each leading coordinate, or a row
-#'   Hessian to move to another device.
+#' @param designs A list with an \eqn{n}-row numeric matrix for each leading coordinate, a row
+#'   Hessian to move to another device, or a fit from [fastgam()]. A fit gives its observed
+#'   information, without the penalty.
 #' @param blocks An \eqn{r \times r \times n} array of the symmetric matrices \eqn{H_i}. They need
 #'   not be positive definite.
 #' @param device Where products run: `"cpu"` or `"cuda"`. `"auto"` means the CPU.

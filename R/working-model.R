@@ -52,7 +52,8 @@ working_model <- function(design, engine, response, criterion) {
     n_used = response$n_used,
     stride = stride,
     constant_weights = family$variant == "gaussian identity",
-    canonical = family$canonical
+    canonical = family$canonical,
+    separable = !family$distribution %in% c("gaulss", "gammals")
   )
   model <- c(model, criterion, penalties)
   if (nrow(model$penalties) == 0) {

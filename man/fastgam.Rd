@@ -29,7 +29,7 @@ fastgam(
 )
 }
 \arguments{
-\item{formula}{A formula, as for \code{\link[mgcv:gam]{mgcv::gam()}}.}
+\item{formula}{A formula, or a list of them, as for \code{\link[mgcv:gam]{mgcv::gam()}}.}
 
 \item{family}{A family object, a function that returns one, or the function's name.}
 
@@ -44,8 +44,9 @@ formula's environment.}
 
 \item{offset}{An offset for the fit. Unlike an \code{offset()} term, it is left out of predictions.}
 
-\item{method}{The criterion for the smoothing parameters: \code{"REML"}, or \code{bam()}'s name for it,
-\code{"fREML"}.}
+\item{method}{The criterion for the smoothing parameters: \code{"REML"} (or \code{bam()}'s name for it,
+\code{"fREML"}), \code{"ML"}, or \code{"GCV.Cp"}, which is UBRE if the scale is known. As in \code{gam()}, mgcv's
+extended families take REML in place of \code{"GCV.Cp"}, and a list of formulas always does.}
 
 \item{knots}{A list of knots, named by variable.}
 
@@ -55,7 +56,8 @@ formula's environment.}
 
 \item{gamma}{A number above 1 gives smoother fits: the sample size counts as \code{n / gamma}.}
 
-\item{scale}{The scale, if positive and the family has one; otherwise it is estimated.}
+\item{scale}{The scale, if positive. At 0 it is the family's own if it has one, and is otherwise
+estimated. Under \code{"GCV.Cp"} a negative one is estimated for the binomial and Poisson too.}
 
 \item{paraPen}{Penalties on parametric terms, as for \code{\link[mgcv:gam]{mgcv::gam()}} but without \code{L}.}
 
@@ -89,9 +91,14 @@ subsample, and the model matrix is never stored.
 }
 \section{Models}{
 
-The families are \code{gaussian()}, \code{poisson()}, \code{Gamma("log")} and \code{binomial()} with the logit,
-probit or cloglog link. A binomial response may be 0/1, logical, a factor whose first level is
-failure, a proportion with the trials as \code{weights}, or \code{cbind(successes, failures)}.
+The families are those of the stats package with any link; mgcv's \code{\link[=negbin]{negbin()}}, \code{\link[=nb]{nb()}},
+\code{\link[=Tweedie]{Tweedie()}}, \code{\link[=tw]{tw()}}, \code{\link[=betar]{betar()}}, \code{\link[=scat]{scat()}} and \code{\link[=ocat]{ocat()}}; and any made by \code{\link[=custom_family]{custom_family()}}. Any
+other family with one linear predictor is evaluated by its own R functions, which is slower.
+\code{\link[=gaulss]{gaulss()}}, \code{\link[=gammals]{gammals()}}, \code{\link[=multinom]{multinom()}} and \code{\link[=marginal_slope]{marginal_slope()}} take a list of formulas.
+
+A binomial response may be 0/1, logical, a factor whose first level is failure, a proportion with
+the trials as \code{weights}, or \code{cbind(successes, failures)}. \code{multinom()} takes a factor too, and
+\code{ocat()} an ordered one.
 
 The terms are any parametric ones, \code{offset()}, \code{\link[=s]{s()}}, \code{\link[=te]{te()}}, \code{\link[=ti]{ti()}} and \code{\link[=t2]{t2()}}, with all of
 mgcv's bases and any that another package registers. \code{vignette("from-mgcv")} lists what is
@@ -103,7 +110,8 @@ Rows of weight zero do not count in the scale's degrees of freedom, as in \code{
 
 \section{Limits}{
 
-A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots.
+A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots; \code{ocat()} 64
+categories, and \code{multinom()} 33.
 }
 
 \section{Conditions}{

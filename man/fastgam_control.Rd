@@ -8,7 +8,8 @@ fastgam_control(
   tolerance = 1e-06,
   max_iterations = 100,
   cache_mb = 4096,
-  progress = interactive()
+  progress = interactive(),
+  solver = c("cholesky", "pcg")
 )
 }
 \arguments{
@@ -22,6 +23,10 @@ dimensions between passes over the data. A basis that does not fit is recomputed
 which gives the same answer more slowly.}
 
 \item{progress}{Whether a fit that lasts over two seconds shows its progress.}
+
+\item{solver}{How Newton steps are solved: by the Cholesky factor, or by the conjugate gradients
+of \code{\link[=pcg_solve]{pcg_solve()}}. The answer is the same. The criterion needs the factor either way, so \code{"pcg"}
+saves no time.}
 }
 \value{
 A list of the settings.

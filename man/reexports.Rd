@@ -4,6 +4,9 @@
 \name{reexports}
 \alias{reexports}
 \alias{betar}
+\alias{gammals}
+\alias{gaulss}
+\alias{multinom}
 \alias{nb}
 \alias{negbin}
 \alias{ocat}
@@ -27,6 +30,6 @@ These objects are imported from other packages. Follow the links
 below to see their documentation.
 
 \describe{
-  \item{mgcv}{\code{\link[mgcv:Beta]{betar}}, \code{\link[mgcv]{concurvity}}, \code{\link[mgcv]{gam.check}}, \code{\link[mgcv]{gam.vcomp}}, \code{\link[mgcv]{k.check}}, \code{\link[mgcv:negbin]{nb}}, \code{\link[mgcv]{negbin}}, \code{\link[mgcv]{ocat}}, \code{\link[mgcv]{qq.gam}}, \code{\link[mgcv]{s}}, \code{\link[mgcv]{scat}}, \code{\link[mgcv]{t2}}, \code{\link[mgcv]{te}}, \code{\link[mgcv:te]{ti}}, \code{\link[mgcv:Tweedie]{tw}}, \code{\link[mgcv]{Tweedie}}, \code{\link[mgcv]{vis.gam}}}
+  \item{mgcv}{\code{\link[mgcv:Beta]{betar}}, \code{\link[mgcv]{concurvity}}, \code{\link[mgcv]{gam.check}}, \code{\link[mgcv]{gam.vcomp}}, \code{\link[mgcv]{gammals}}, \code{\link[mgcv]{gaulss}}, \code{\link[mgcv]{k.check}}, \code{\link[mgcv]{multinom}}, \code{\link[mgcv:negbin]{nb}}, \code{\link[mgcv]{negbin}}, \code{\link[mgcv]{ocat}}, \code{\link[mgcv]{qq.gam}}, \code{\link[mgcv]{s}}, \code{\link[mgcv]{scat}}, \code{\link[mgcv]{t2}}, \code{\link[mgcv]{te}}, \code{\link[mgcv:te]{ti}}, \code{\link[mgcv:Tweedie]{tw}}, \code{\link[mgcv]{Tweedie}}, \code{\link[mgcv]{vis.gam}}}
 }}
 

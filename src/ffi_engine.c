@@ -126,6 +126,14 @@ fg_design ffi_design(const fg_engine *engine, SEXP blocks) {
     for (int m = 0; m < list[b].n_margins; m++) list[b].margins[m] = margins[m] - 1;
     fg_design_append(&design, &list[b], engine->data.margins);
   }
+  SEXP predictors = Rf_getAttrib(blocks, Rf_install("predictors"));
+  if (predictors != R_NilValue) {
+    const fg_family *family = &engine->data.family;
+    design.predictors = ffi_ints(predictors, design.n_blocks);
+    ffi_require_range(design.predictors, design.n_blocks, -family->n_predictors,
+                      family->n_predictors);
+    design.columns += family->n_theta;
+  }
   return design;
 }
 

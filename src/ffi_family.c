@@ -26,7 +26,11 @@ fg_family ffi_family(SEXP from) {
       .power = ffi_number(from, "power"),
       .guess = ffi_number(from, "guess"),
       .limits = {limits[0], limits[1]},
+      .n_predictors = (int)ffi_number(from, "n_predictors"),
+      .n_warp = (int)ffi_number(from, "n_warp"),
       .n_theta = Rf_length(ffi_field(from, "theta"))};
-  ffi_require(family.n_theta < FG_MAX_SHAPES, "A family has too many parameters.");
+  ffi_require(family.n_theta + family.n_predictors <= FG_MAX_COORDINATES &&
+                  family.n_warp <= family.n_theta,
+              "A family has too many parameters.");
   return family;
 }

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "core/fit.h"
 #include "ffi.h"
 
@@ -29,6 +31,7 @@ static fg_model read_model(SEXP from, const fg_design *design) {
                     .scale = ffi_number(from, "scale"),
                     .gamma = ffi_number(from, "gamma"),
                     .constant_weights = (int)ffi_number(from, "constant_weights"),
+                    .separable = (int)ffi_number(from, "separable"),
                     .canonical = (int)ffi_number(from, "canonical")};
   read_pieces(ffi_field(from, "maps"), &model);
   model.penalties =
@@ -62,6 +65,7 @@ static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   const fg_model model = read_model(description, &design);
   const fg_control control = {.stride = (int64_t)ffi_number(settings, "stride"),
                               .tolerance = ffi_number(settings, "tolerance"),
+                              .pcg = strcmp(ffi_string(ffi_field(settings, "solver")), "pcg") == 0,
                               .max_iterations = (int)ffi_number(settings, "max_iterations")};
   const int size = fg_criterion_size(&model);
   ffi_require(fg_n_theta(&model) == 0 || fg_n_theta(&model) == engine.data.family.n_theta,

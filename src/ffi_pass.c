@@ -55,7 +55,7 @@ static SEXP ffi_pass(SEXP handle, SEXP request) {
   pass.outputs = new_outputs(result, &pass, ffi_field(request, "keep"), pass.count);
   ffi_call call;
   ffi_begin(&call, ffi_progress_of(handle));
-  ffi_end(&call, engine->backend->run(engine, &call.context, &pass));
+  ffi_end(&call, fg_run(engine, &call.context, &pass));
   UNPROTECT(1);
   return result;
 }

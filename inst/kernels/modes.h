@@ -4,37 +4,9 @@
 #ifndef FG_MODES_H
 #define FG_MODES_H
 
+#include "cursor.h"
 #include "families.h"
-
-/* The position in a tile, with the columns that nearly every mode reads. */
-typedef struct {
-  fg_variant variant;
-  const fg_rows *rows;
-  const fg_family *family;
-  int64_t i;
-  fg_real y, prior, offset;
-} fg_cursor;
-
-FG_ROW fg_real fg_get(const fg_cursor *at, const double *columns, int k) {
-  return fg_load(columns + k * at->rows->ld + at->i);
-}
-
-FG_ROW void fg_put(const fg_cursor *at, double *columns, int k, fg_real value) {
-  fg_store(columns + k * at->rows->ld + at->i, value);
-}
-
-FG_ROW void fg_put_weighted(const fg_cursor *at, double *columns, int k, fg_real value) {
-  fg_put(at, columns, k, fg_weigh(at->prior, value));
-}
-
-/* For terms that already allow for the weight: a row of weight zero still counts for nothing. */
-FG_ROW void fg_put_if_weighted(const fg_cursor *at, double *columns, int k, fg_real value) {
-  fg_put(at, columns, k, fg_select(at->prior > 0.0, value, fg_splat(0)));
-}
-
-FG_ROW fg_real fg_eta(const fg_cursor *at, int k) {
-  return fg_get(at, at->rows->eta, k) + at->offset;
-}
+#include "joint_modes.h"
 
 FG_ROW fg_slopes fg_get_slopes(const fg_cursor *at, int k) {
   const double *table = at->rows->table;
@@ -274,6 +246,10 @@ FG_ROW void fg_run_mode(fg_variant variant, fg_mode mode, const fg_rows *rows, i
                         fg_load(rows->y + i),
                         fg_load(rows->prior + i),
                         fg_load(rows->offset + i)};
+  if (variant == FG_JOINT && mode != FG_MOMENTS && mode != FG_PREDICT) {
+    fg_run_joint_mode(mode, &at);
+    return;
+  }
   if (mode == FG_MOMENTS) fg_mode_moments(&at);
   if (mode == FG_START) fg_mode_start(&at);
   if (mode == FG_NEWTON) fg_mode_solve(1, &at);

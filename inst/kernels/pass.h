@@ -4,13 +4,20 @@
 
 #include "types.h"
 
-enum { FG_MAX_SHAPES = 64, FG_LADDER_STEPS = 7, FG_SOLVE_SUMS = 3, FG_TABLE_COLUMNS = 17 };
+enum {
+  FG_MAX_SHAPES = 64,
+  FG_MAX_COORDINATES = 64,
+  FG_LADDER_STEPS = 7,
+  FG_SOLVE_SUMS = 3,
+  FG_TABLE_COLUMNS = 17
+};
 
 /* Each list pairs its members with the names by which R asks for them. */
 
 /* The row functions that are compiled. The commonest families have one each; the other built-in
-   ones are composed at run time from a distribution and a link; a family that R evaluates comes as
-   a table. A custom family, FG_CUSTOM, brings its own. */
+   ones are composed at run time from a distribution and a link; those with several
+   linear predictors are joint; a family that R evaluates comes as a table. A custom family,
+   FG_CUSTOM, brings its own. */
 #define FG_VARIANTS(X)                                                                             \
   X(FG_GAUSSIAN_IDENTITY, "gaussian identity")                                                     \
   X(FG_POISSON_LOG, "poisson log")                                                                 \
@@ -19,6 +26,7 @@ enum { FG_MAX_SHAPES = 64, FG_LADDER_STEPS = 7, FG_SOLVE_SUMS = 3, FG_TABLE_COLU
   X(FG_BINOMIAL_PROBIT, "binomial probit")                                                         \
   X(FG_BINOMIAL_CLOGLOG, "binomial cloglog")                                                       \
   X(FG_COMPOSED, "composed")                                                                       \
+  X(FG_JOINT, "joint")                                                                             \
   X(FG_TABULATED, "tabulated")
 
 #define FG_DISTRIBUTIONS(X)                                                                        \
@@ -32,6 +40,10 @@ enum { FG_MAX_SHAPES = 64, FG_LADDER_STEPS = 7, FG_SOLVE_SUMS = 3, FG_TABLE_COLU
   X(FG_BETA, "beta")                                                                               \
   X(FG_SCALED_T, "scaled t")                                                                       \
   X(FG_ORDERED, "ordered")                                                                         \
+  X(FG_GAULSS, "gaulss")                                                                           \
+  X(FG_GAMMALS, "gammals")                                                                         \
+  X(FG_MULTINOM, "multinom")                                                                       \
+  X(FG_MARGINAL_SLOPE, "marginal slope")                                                           \
   X(FG_OTHER, "other")
 
 #define FG_LINKS(X)                                                                                \
@@ -69,14 +81,34 @@ typedef struct {
   int quasi;
   double power;     /* FG_POWER: mu = eta^power */
   double guess;     /* the least first guess at a positive mean */
-  double limits[2]; /* of the Tweedie power, or of the degrees of freedom */
+  double limits[2]; /* of the Tweedie power, the degrees of freedom, a scale or a spline's knots */
   int n_theta;      /* the distribution's own parameters, on an unbounded scale */
+
+  /* FG_JOINT: a row's coordinates are its linear predictors, then theta, which here is made of
+     coefficients: the score warp's `n_warp`, and the link deviation's. */
+  int n_predictors;
+  int n_warp;
 
   /* Set by fg_family_at(), which says what each distribution's shapes are. */
   double scale;
   double shape[FG_MAX_SHAPES];
   double bend; /* a shape's second derivative in theta, over its first */
 } fg_family;
+
+/* The entries of a joint row: see joint_row.h. */
+FG_SHARED int fg_joint_terms(const fg_family *family) {
+  const int count = family->n_predictors + family->n_theta;
+  return FG_SOLVE_SUMS + count * (count + 3) / 2;
+}
+
+/* The score warp's knots run this far either way. */
+#define FG_WARP_REACH 5.0
+
+/* Cells per unit, for the score warp or else the link deviation. */
+FG_SHARED double fg_spline_rate(const fg_family *family, int link) {
+  if (!link) return (family->n_warp + 3) / (2 * FG_WARP_REACH);
+  return (family->n_theta - family->n_warp + 3) / (family->limits[1] - family->limits[0]);
+}
 
 /* A tile of rows as a mode sees it. Column k of each array starts at k * ld. */
 typedef struct {
@@ -85,6 +117,7 @@ typedef struct {
   int n_grams;
   int n_theta;    /* how many derivatives in theta are wanted: none, or all */
   int fisher;     /* the adjoint and detail modes are to use expected weights */
+  int pair[2];    /* the two predictors whose leverage a joint adjoint pass has */
   double barrier; /* how far to move responses at the edge of their range: see fg_row_at() */
   fg_family family;
   const double *table; /* rows that the caller has evaluated: see fg_row_at() */
@@ -99,6 +132,9 @@ typedef struct {
   double *weight;         /* each w gives X' diag(w) X */
   double *output;         /* returned row by row */
 } fg_rows;
+
+/* The place of entry (i, j) in a lower triangle that is packed by rows. */
+FG_SHARED int fg_packed(int i, int j) { return i > j ? i * (i + 1) / 2 + j : j * (j + 1) / 2 + i; }
 
 /* A subsample takes one run of 8 rows, a cache line, from every `stride` runs. The run is picked
    by a hash, since a fixed position would alias with periodic data. */

@@ -52,6 +52,18 @@ FG_ROW double fg_lane_sum(fg_real x) {
   return lanes[0];
 }
 
+/* For numbers only. Each step compares every lane with the one half as far along as the last. */
+FG_ROW double fg_lane_least(fg_real x) {
+  FG_UNROLL
+  for (int half = FG_LANES / 2; half > 0; half /= 2) {
+    fg_real other = x;
+    FG_UNROLL
+    for (int i = 0; i < FG_LANES; i++) other[i] = x[i ^ half];
+    x = fg_select(other < x, other, x);
+  }
+  return x[0];
+}
+
 FG_ROW fg_real fg_abs(fg_real x) { return (fg_real)((fg_bits)x & 0x7fffffffffffffffULL); }
 FG_ROW fg_real fg_round(fg_real x) { return (x + FG_ROUNDER) - FG_ROUNDER; }
 

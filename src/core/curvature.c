@@ -1,7 +1,7 @@
 /* With A and u held fixed, let F = tr(A G) + u'score. Each outer parameter moves beta and theta
    along a line, and the terms are made of the rates at which G and the gradient of F change on it.
-   One pass gives those rates for all the smoothing parameters. For theta, which would need more
-   derivatives of every family, they come from central differences. */
+   One pass gives those rates for all the smoothing parameters. For theta and for joint models,
+   which would need more derivatives of every family, they come from central differences. */
 #include "curvature.h"
 
 #include <string.h>
@@ -75,7 +75,7 @@ static fg_status row_terms(workspace *w, int64_t stride) {
   const size_t q = model->design->columns;
   const size_t m = model->n_outer;
   const size_t t = fg_n_theta(model);
-  const int by_formula = model->n_rho;
+  const int by_formula = fg_is_joint(model) ? 0 : model->n_rho;
   w->stride = stride;
   w->inflation =
       (double)pirls->engine->data.n / (double)fg_sample_size(pirls->engine->data.n, stride);
@@ -141,7 +141,9 @@ static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
 
 fg_status fg_add_row_curvature(fg_pirls *pirls, int64_t stride) {
   const fg_model *model = pirls->model;
-  if (model->n_outer == 0 || model->constant_weights || model->method == FG_GCV) return FG_OK;
+  if (model->n_outer == 0 || model->constant_weights || model->method == FG_GCV ||
+      !fg_has_adjoint(pirls))
+    return FG_OK;
   fg_arena arena = {0};
   const fg_status status = add_in(&arena, pirls, stride);
   fg_arena_free(&arena);

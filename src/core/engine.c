@@ -1,6 +1,7 @@
 #include "engine.h"
 
 #include "family.h"
+#include "joint.h"
 
 typedef struct {
   int sums, scores, grams, outputs;
@@ -26,9 +27,32 @@ static shape shape_of(fg_mode mode, int n_coef, int n_theta) {
   }
 }
 
+/* See joint_modes.h. */
+static shape joint_shape_of(fg_mode mode, const fg_family *family) {
+  const int k = family->n_predictors;
+  const int terms = fg_joint_terms(family);
+  switch (mode) {
+  case FG_START: return (shape){.grams = 1};
+  case FG_NEWTON:
+  case FG_FISHER:
+    return (shape){.sums = terms, .scores = k * (1 + family->n_theta), .grams = k * (k + 1) / 2};
+  case FG_LADDER: return (shape){.sums = 1, .outputs = terms}; /* as room to work in */
+  case FG_ADJOINT: return (shape){.scores = k};
+  case FG_DETAIL: return (shape){.outputs = terms};
+  default: return (shape){0};
+  }
+}
+
+fg_status fg_run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+  return (pass->design->predictors ? fg_run_stacked : engine->backend->run)(engine, context, pass);
+}
+
 void fg_pass_shape(fg_pass *pass, const fg_data *data, int want_grams) {
   const int n_theta = pass->in_theta ? data->family.n_theta : 0;
-  const shape counts = shape_of(pass->mode, pass->n_coef, n_theta);
+  const int joint = data->family.variant == FG_JOINT && !pass->design->predictors &&
+                    pass->mode != FG_MOMENTS && pass->mode != FG_PREDICT;
+  const shape counts = joint ? joint_shape_of(pass->mode, &data->family)
+                             : shape_of(pass->mode, pass->n_coef, n_theta);
   if (pass->count == 0) pass->count = fg_sample_size(data->n, pass->stride);
   if (!pass->theta) pass->theta = data->theta;
   pass->n_sums = counts.sums;
@@ -39,6 +63,7 @@ void fg_pass_shape(fg_pass *pass, const fg_data *data, int want_grams) {
                          .n_grams = pass->n_grams,
                          .n_theta = n_theta,
                          .fisher = pass->fisher,
+                         .pair = {pass->pair[0], pass->pair[1]},
                          .barrier = pass->barrier,
                          .family = fg_family_at(&data->family, pass->scale, pass->theta)};
 }

@@ -22,11 +22,14 @@ typedef struct {
   const double *offset;      /* NULL: 0 */
 } fg_data;
 
-/* A raw model matrix X: blocks side by side. */
+/* A raw model matrix X: blocks side by side. A joint model's design is `stacked`: it has each
+   predictor's blocks in turn, and then a column for each of the family's theta. */
 typedef struct {
   int n_blocks;
   const fg_block *blocks;
   int columns;
+  /* NULL unless stacked. For each block, its predictor counted from 1, negated for an offset. */
+  const int *predictors;
 } fg_design;
 
 /* One sweep over the rows. Apart from `outputs` the results are sums, so passes over disjoint
@@ -44,6 +47,7 @@ typedef struct {
   const double *theta; /* NULL for the data's */
   int in_theta;        /* derivatives in theta are wanted too */
   int fisher;          /* see fg_rows */
+  int pair[2];         /* likewise */
   double barrier;      /* likewise */
   int n_table;
   const double *table; /* likewise: n_table columns, over the range */
@@ -87,6 +91,9 @@ struct fg_engine {
 
 /* Completes a request: its range, its family's shapes and the counts of its results. */
 void fg_pass_shape(fg_pass *pass, const fg_data *data, int want_grams);
+
+/* Runs a pass that has its shape. A back end never sees a stacked design. */
+fg_status fg_run(fg_engine *engine, fg_context *context, const fg_pass *pass);
 
 /* Gives a block its place at the right of a design. */
 void fg_design_append(fg_design *design, fg_block *block, const fg_margin *margins);

@@ -31,6 +31,9 @@ fg_family fg_family_at(const fg_family *family, double scale, const double *thet
     for (int k = 0; k < at.n_theta; k++) shape[k + 1] = shape[k] + exp(theta[k]);
     at.bend = 1;
     break;
+  case FG_MARGINAL_SLOPE: /* the splines' coefficients */
+    for (int k = 0; k < at.n_theta; k++) shape[k] = theta[k];
+    break;
   default: break;
   }
   return at;

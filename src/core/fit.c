@@ -4,6 +4,7 @@
 
 #include "curvature.h"
 #include "dense.h"
+#include "pcg_step.h"
 #include "search.h"
 
 /* After this many frozen searches the rows' curvature evidently matters. */
@@ -63,7 +64,7 @@ static int is_adrift(const fitter *f) {
   double length = 0;
   for (int i = 0; i < f->pirls.model->p; i++)
     length += c->penalty.diagonal[i] > 0 ? 0 : c->step[i] * c->step[i];
-  return theta_change(f) < 1e-3 && scaled_movement(f) < 1e-5 &&
+  return c->model->separable && theta_change(f) < 1e-3 && scaled_movement(f) < 1e-5 &&
          c->movement < 1e-7 * length * f->pirls.expansion.total_weight;
 }
 
@@ -71,6 +72,7 @@ static fg_status step(fitter *f, int *moved) {
   *moved = 0;
   if (f->pirls.stuck) return FG_OK;
   f->drift += change(f);
+  if (f->control->pcg) FG_TRY(fg_step_by_pcg(&f->pirls.criterion, f->pirls.context));
   return fg_pirls_step(&f->pirls, moved);
 }
 
@@ -117,7 +119,8 @@ static fg_status approach(fitter *f, int64_t stride, const double *beta, const d
   for (int i = 1;; i++) {
     int moved = 0;
     FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
-    const int near = theta_change(f) < 0.1 || i == MAX_APPROACHES;
+    const int near =
+        (fg_is_joint(c->model) ? change(f) : theta_change(f)) < 0.1 || i == MAX_APPROACHES;
     FG_TRY(step(f, &moved));
     FG_TRY(settle(f, change, 0.05));
     if (near) return FG_OK;
@@ -286,13 +289,14 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   if (control->stride > 1 && !model->constant_weights) {
     FG_TRY(approach(&f, control->stride, fit->beta, theta, fit->outer));
     FG_TRY(approach(&f, 1, c->beta, c->outer + model->n_rho, fit->outer));
-  } else if (fg_n_theta(model) > 0) {
+  } else if (fg_n_theta(model) > 0 || fg_is_joint(model)) {
     FG_TRY(approach(&f, 1, fit->beta, theta, fit->outer));
   } else {
     FG_TRY(fg_pirls_begin(&f.pirls, 1, fit->beta, fit->safe_beta, fit->outer));
   }
   FG_TRY(converge(&f, fit));
-  if (fit->boundary) FG_TRY(converge_from_within(&f, fit));
+  if (fit->boundary && engine->data.family.variant == FG_COMPOSED)
+    FG_TRY(converge_from_within(&f, fit));
   return report(&f, fit);
 }
 

@@ -8,6 +8,7 @@ typedef struct {
   int64_t stride;   /* of the subsample that gives starting values; 1 for none */
   double tolerance; /* on the root mean square change in eta, in standard deviations of y */
   int max_iterations;
+  int pcg; /* Newton steps come from conjugate gradients */
 } fg_control;
 
 /* The caller owns the arrays. `size` is fg_criterion_size(). */

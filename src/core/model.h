@@ -2,6 +2,8 @@
 #ifndef FG_MODEL_H
 #define FG_MODEL_H
 
+#include <stddef.h>
+
 #include "engine.h"
 
 /* A diagonal block of T, where X T is the working model matrix. */
@@ -37,10 +39,13 @@ typedef struct {
   double scale;  /* 0 if it is to be estimated */
   double gamma;
   int constant_weights; /* X'WX does not depend on the coefficients */
+  int separable;        /* coefficients can drift to infinity, and all have the same units */
   int canonical;        /* observed and Fisher weights are equal */
 } fg_model;
 
 static inline int fg_n_theta(const fg_model *model) { return model->n_outer - model->n_rho; }
+
+static inline int fg_is_joint(const fg_model *model) { return model->design->predictors != NULL; }
 
 /* The criterion's arguments: the outer parameters, then log(scale) if it is one. */
 static inline int fg_criterion_size(const fg_model *model) {

@@ -1,5 +1,6 @@
 #include "pirls.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "dense.h"
@@ -23,6 +24,7 @@ fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
                                     .adjoint = fg_doubles(arena, p + t),
                                     .saturated = fg_doubles(arena, 3 + 3 * t),
                                     .saturated_theta = fg_doubles(arena, t)},
+                      .ridge = fg_doubles(arena, q),
                       .anchor = fg_doubles(arena, q),
                       .sums = fg_doubles(arena, FG_LADDER_STEPS + slopes),
                       .raw_coef = fg_doubles(arena, q * (model->n_outer + 2)),
@@ -49,7 +51,7 @@ fg_status fg_pirls_run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double 
   pass->scores = pirls->raw_score;
   fg_pass_shape(pass, &pirls->engine->data, pass->grams != NULL);
   pirls->passes += pass->stride == 1 && n_coef > 0;
-  return pirls->engine->backend->run(pirls->engine, pirls->context, pass);
+  return fg_run(pirls->engine, pirls->context, pass);
 }
 
 static fg_status evaluate(fg_pirls *pirls, const double *outer) {
@@ -64,14 +66,33 @@ static fg_status evaluate(fg_pirls *pirls, const double *outer) {
 static double ridge_penalty(const fg_pirls *pirls) {
   double sum = 0;
   for (int i = 0; i < pirls->model->design->columns; i++) {
-    sum += (pirls->raw_coef[i] - pirls->anchor[i]) * (pirls->raw_coef[i] - pirls->anchor[i]);
+    sum += pirls->ridge[i] * (pirls->raw_coef[i] - pirls->anchor[i]) *
+           (pirls->raw_coef[i] - pirls->anchor[i]);
   }
-  return pirls->ridge * sum;
+  return sum;
+}
+
+/* A subsample may miss a factor level, or see only its failures. One average row's worth of
+   evidence for its starting value, on each raw coefficient, keeps those estimates moderate. */
+static void set_ridge(fg_pirls *pirls, const fg_pass *pass) {
+  const fg_design *design = pass->design;
+  const size_t q = design->columns;
+  double weight = pass->sums[1];
+  for (int b = 0; b < design->n_blocks; b++) {
+    const fg_block *block = &design->blocks[b];
+    /* Each predictor starts with a column of ones. */
+    if (design->predictors && (b == 0 || design->predictors[b] > abs(design->predictors[b - 1]))) {
+      weight = fabs(pass->grams[block->first * (q + 1)]);
+    }
+    for (int i = 0; i < block->columns; i++)
+      pirls->ridge[block->first + i] = pirls->stride > 1 ? weight / (double)pass->count : 0;
+  }
+  memcpy(pirls->anchor, pirls->raw_coef, sizeof(double) * q);
 }
 
 static void load_gram(fg_pirls *pirls, fg_system *system) {
   const size_t q = pirls->model->design->columns;
-  for (size_t i = 0; i < q; i++) pirls->raw_matrix[i * (q + 1)] += pirls->ridge;
+  for (size_t i = 0; i < q; i++) pirls->raw_matrix[i * (q + 1)] += pirls->ridge[i];
   fg_system_load(system, pirls->raw_matrix);
 }
 
@@ -92,19 +113,14 @@ static fg_status expand(fg_pirls *pirls, const double *beta) {
   memmove(at->beta, beta, sizeof(double) * model->p);
   FG_TRY(fg_pirls_run(pirls, &pass, 1, at->beta));
 
-  /* A subsample may miss a factor level, or see only its failures. One average row's worth of
-     evidence for its starting value, on each raw coefficient, keeps those estimates moderate. */
-  if (!pirls->has_gram) {
-    pirls->ridge = pirls->stride > 1 ? pass.sums[1] / (double)pass.count : 0;
-    memcpy(pirls->anchor, pirls->raw_coef, sizeof(double) * q);
-  }
+  if (!pirls->has_gram) set_ridge(pirls, &pass);
   at->deviance = pass.sums[0] + ridge_penalty(pirls);
   at->total_weight = pass.sums[1];
   at->total_bend = pass.sums[2];
   memcpy(at->deviance_slopes, pass.sums + FG_SOLVE_SUMS,
          sizeof(double) * (pass.n_sums - FG_SOLVE_SUMS));
   for (size_t i = 0; i < q; i++)
-    pirls->raw_score[i] -= pirls->ridge * (pirls->raw_coef[i] - pirls->anchor[i]);
+    pirls->raw_score[i] -= pirls->ridge[i] * (pirls->raw_coef[i] - pirls->anchor[i]);
   fg_from_raw(model, 1 + t, pirls->raw_score, at->score);
   if (want_gram) load_gram(pirls, at->system);
 
@@ -134,7 +150,8 @@ static fg_status expand_saturated(fg_pirls *pirls, double log_scale, const doubl
                   .sums = at->saturated};
   at->log_scale = log_scale;
   memcpy(at->saturated_theta, outer + model->n_rho, sizeof(double) * fg_n_theta(model));
-  return model->method == FG_GCV ? FG_OK : fg_pirls_run(pirls, &pass, 0, NULL);
+  return model->method == FG_GCV || fg_is_joint(model) ? FG_OK
+                                                       : fg_pirls_run(pirls, &pass, 0, NULL);
 }
 
 fg_status fg_pirls_saturated(fg_pirls *pirls) {
@@ -220,8 +237,41 @@ fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
     FG_TRY(expand(pirls, origin));
   }
   *moved = fraction > 0;
-  pirls->stuck = pirls->confined && fraction < (pirls->barrier > 0 ? 1e-6 : 0.02);
+  pirls->stuck =
+      pirls->confined && fraction < (pirls->barrier > 0 || fg_is_joint(pirls->model) ? 1e-6 : 0.02);
   return settle_expansion(pirls, c->outer);
+}
+
+/* The gradient needs the adjoint only along each J_j, where it is the rate of tr(A G). So
+   differences give those rates, and the adjoint is the mixture of the pulls that has them. */
+static fg_status adjoint_by_differences(fg_pirls *pirls, fg_arena *arena) {
+  const fg_criterion *c = &pirls->criterion;
+  fg_expansion *at = &pirls->expansion;
+  const size_t p = pirls->model->p;
+  const size_t q = pirls->model->design->columns;
+  const int m = pirls->model->n_outer;
+  double *gram = fg_doubles(arena, q * q);
+  double *rates = fg_doubles(arena, m);
+  double *products = fg_doubles(arena, (size_t)m * m);
+  FG_TRY(fg_arena_status(arena));
+  fg_gemm("TN", m, m, (int)p, -1, c->pulls, (int)p, c->jacobian, (int)p, 0, products, m);
+  double base = 0;
+  for (int j = -1; j < m; j++) {
+    /* A ten-thousandth of a standard error. */
+    const double nudge = j < 0 ? 0 : 1e-4 / sqrt(products[j + j * m] += 1e-100);
+    for (size_t i = 0; i < p; i++)
+      pirls->vectors[i] = at->beta[i] + (j < 0 ? 0 : nudge * c->jacobian[i + j * p]);
+    fg_pass pass = {.mode = FG_NEWTON, .grams = gram};
+    FG_TRY(fg_pirls_run(pirls, &pass, 1, pirls->vectors));
+    const double trace = fg_dot(q * q, pirls->raw_matrix, gram);
+    if (j < 0) base = trace;
+    if (j >= 0) rates[j] = (trace - base) / nudge;
+    if (j >= 0) products[j + j * m] *= 1 + 1e-10;
+  }
+  if (m == 0 || !fg_cholesky(m, products) || !isfinite(fg_dot(m, rates, rates))) return FG_OK;
+  fg_cholesky_solve(m, products, 1, rates);
+  fg_gemv("N", (int)p, m, -1, c->pulls, rates, 0, at->adjoint);
+  return FG_OK;
 }
 
 fg_status fg_pirls_adjoint(fg_pirls *pirls) {
@@ -233,6 +283,12 @@ fg_status fg_pirls_adjoint(fg_pirls *pirls) {
                   .form = pirls->raw_matrix,
                   .sums = at->adjoint + model->p};
   fg_system_raw_form(at->fisher_system, pirls->raw_matrix);
+  if (!fg_has_adjoint(pirls)) {
+    fg_arena arena = {0};
+    const fg_status status = adjoint_by_differences(pirls, &arena);
+    fg_arena_free(&arena);
+    return status == FG_OK ? evaluate(pirls, c->outer) : status;
+  }
   FG_TRY(fg_pirls_run(pirls, &pass, 1, pirls->confined ? at->beta : c->beta));
   fg_from_raw(model, 1, pirls->raw_score, at->adjoint);
   /* The step may have left the range of the link. */

@@ -15,7 +15,7 @@ typedef struct {
   int confined;   /* the last step was cut short by the range of the link */
   int stuck;      /* to next to nothing */
   double barrier; /* see fg_rows */
-  double ridge;   /* on the raw coefficients' distance from `anchor`, while on a subsample */
+  double *ridge;  /* on the raw coefficients' distance from `anchor`, while on a subsample */
   int passes;     /* over all the rows */
   double *anchor, *sums, *raw_coef, *raw_score, *raw_matrix, *vectors;
 } fg_pirls;
@@ -37,7 +37,13 @@ fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, co
    penalised deviance, and evaluates the criterion there. `moved` is 0 if no step does. */
 fg_status fg_pirls_step(fg_pirls *pirls, int *moved);
 
-/* Each of these refreshes one more part of the expansion, then the criterion's value. */
+/* Whether the family has the third derivatives that an adjoint pass needs. */
+static inline int fg_has_adjoint(const fg_pirls *pirls) {
+  return !fg_is_joint(pirls->model) || pirls->engine->data.family.n_theta == 0;
+}
+
+/* Each of these refreshes one more part of the expansion, then the criterion's value. The
+   first needs the criterion's derivatives. */
 fg_status fg_pirls_adjoint(fg_pirls *pirls);
 fg_status fg_pirls_saturated(fg_pirls *pirls);
 

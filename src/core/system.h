@@ -13,6 +13,7 @@ fg_system *fg_system_new(const fg_model *model, fg_arena *arena);
 /* Takes G from a pass's raw Gram matrix. */
 void fg_system_load(fg_system *system, const double *raw_gram);
 const double *fg_system_gram(const fg_system *system);
+void fg_system_diagonal(const fg_system *system, double *out);
 /* out = G v. */
 void fg_system_multiply(const fg_system *system, const double *v, double *out);
 

@@ -42,6 +42,10 @@ void fg_system_load(fg_system *system, const double *raw_gram) {
 
 const double *fg_system_gram(const fg_system *system) { return system->gram; }
 
+void fg_system_diagonal(const fg_system *system, double *out) {
+  for (size_t i = 0; i < system->p; i++) out[i] = system->gram[i * (system->p + 1)];
+}
+
 void fg_system_multiply(const fg_system *system, const double *v, double *out) {
   fg_gemv("N", (int)system->p, (int)system->p, 1, system->gram, v, 0, out);
 }

@@ -14,8 +14,11 @@ test_that("every kernel compiles", {
   }
   types <- kernel_sources()[["pass.h"]]
   variants <- listed("FG_VARIANTS")
-  expect_identical(variants, c(tuned_variants, "composed", "tabulated"))
-  expect_setequal(listed("FG_DISTRIBUTIONS"), c(names(distributions), "other"))
+  expect_identical(variants, c(tuned_variants, "composed", "joint", "tabulated"))
+  expect_setequal(
+    listed("FG_DISTRIBUTIONS"),
+    c(names(distributions), names(joint_families), "other")
+  )
   expect_true(all(c("newton", "fisher", "ladder", "fitted", "detail") %in% listed("FG_MODES")))
   expect_null(compile_module("tiles.cu"))
   for (mode in seq_along(listed("FG_MODES")) - 1) {

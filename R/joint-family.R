@@ -1,0 +1,162 @@
+# Families with several linear predictors. For each: `start(family, y, weights)` gives the constant
+# `levels` to start from and each predictor's typical `weights` there, and `finish(...)` the fields
+# of the fit that depend on the family.
+
+weighted_moments <- function(y, weights) {
+  mean <- sum(weights * y) / sum(weights)
+  list(mean = mean, variance = sum(weights * (y - mean)^2) / sum(weights))
+}
+
+category_shares <- function(y, weights, count) {
+  vapply(0:count, function(k) sum(weights[y == k]), 0) / sum(weights)
+}
+
+apply_links <- function(family, eta) {
+  for (k in seq_len(ncol(eta))) {
+    eta[, k] <- family$linfo[[k]]$linkinv(eta[, k])
+  }
+  eta
+}
+
+gamma_deviance <- function(y, mu) 2 * ((y - mu) / mu - log(y / mu))
+
+joint_families <- list(
+  gaulss = list(
+    start = function(family, y, weights) {
+      moments <- weighted_moments(y, weights)
+      link <- family$object$linfo[[1]]
+      level <- suppressWarnings(link$linkfun(moments$mean))
+      spread <- max(sqrt(moments$variance), 2 * family$limits[1])
+      list(
+        levels = c(level, log(spread - family$limits[1])),
+        weights = c((link$mu.eta(level) / spread)^2, 2)
+      )
+    },
+    finish = function(family, eta, y, weights, ...) {
+      fitted <- apply_links(family, eta)
+      deviance <- function(mu) sum(weights * ((y - mu) * fitted[, 2])^2)
+      list(fitted, deviance(fitted[, 1]), deviance(weighted_moments(y, weights)$mean))
+    }
+  ),
+  gammals = list(
+    start = function(family, y, weights) {
+      moments <- weighted_moments(y, weights)
+      log_scale <- max(log(min(moments$variance / moments$mean^2, 2)), family$limits[1] + 1)
+      list(
+        levels = c(log(moments$mean), family$object$linfo[[2]]$linkfun(log_scale)),
+        weights = c(exp(-log_scale), 0.5)
+      )
+    },
+    finish = function(family, eta, y, weights, ...) {
+      fitted <- cbind(exp(eta[, 1]), family$linfo[[2]]$linkinv(eta[, 2]))
+      deviance <- function(mu) sum(weights * gamma_deviance(y, mu) * exp(-fitted[, 2]))
+      list(fitted, deviance(fitted[, 1]), deviance(weighted_moments(y, weights)$mean))
+    }
+  ),
+  multinom = list(
+    start = function(family, y, weights) {
+      shares <- category_shares(y, weights, family$n_predictors)
+      list(levels = log(shares[-1] / shares[1]), weights = shares[-1] * (1 - shares[-1]))
+    },
+    finish = function(family, eta, y, weights, loglik, ...) {
+      shares <- category_shares(y, weights, ncol(eta))
+      list(eta, -2 * loglik, -2 * sum(weights) * sum(shares * log(shares)))
+    }
+  ),
+  "marginal slope" = list(
+    start = function(family, y, weights) {
+      risk <- weighted_moments(y, weights)$mean
+      level <- stats::qnorm(risk)
+      list(levels = c(level, 0), weights = rep(stats::dnorm(level)^2 / (risk * (1 - risk)), 2))
+    },
+    finish = function(family, eta, y, weights, loglik, risk) {
+      deviance <- function(mu) sum(stats::binomial()$dev.resids(y, mu, weights))
+      list(risk, deviance(risk), deviance(rep(weighted_moments(y, weights)$mean, length(y))))
+    }
+  )
+)
+
+describe_joint <- function(family) {
+  name <- family$family[1]
+  if (!name %in% names(joint_families)) {
+    abort(
+      "unsupported",
+      "The %s family is not supported. Those with several linear predictors are %s.",
+      name,
+      "`gaulss()`, `gammals()`, `multinom()` and `marginal_slope()`"
+    )
+  }
+  if (family$nlp > limits$predictors) {
+    abort("limit", "`multinom()` may have at most %d linear predictors.", limits$predictors)
+  }
+  own <- switch(
+    name,
+    gaulss = c(
+      name_link(list(link = family$link[1])),
+      list(limits = c(1 / family$linfo[[2]]$linkinv(-Inf), Inf))
+    ),
+    gammals = {
+      # The versions of mgcv put this link's bend in different places.
+      ends <- family$linfo[[2]]$linkinv(c(-Inf, 1000))
+      list(limits = c(ends[1], 1000 + ends[1] - ends[2]))
+    },
+    "marginal slope" = describe_deviations(family)
+  )
+  shared <- list(
+    distribution = name,
+    n_predictors = family$nlp,
+    canonical = TRUE,
+    object = family,
+    scale = 1
+  )
+  do.call(family_description, c("joint", shared, own))
+}
+
+# The terms of each row at the linear predictors `eta`, as inst/kernels/joint_row.h orders them.
+# `keep` numbers those that are wanted. `rows` has y and any of prior and trials.
+joint_rows <- function(session, family, eta, rows, keep, fisher = FALSE) {
+  margins <- new_margins()
+  add_margin(margins, stored_margin(matrix_columns(eta)))
+  engine <- open_engine(session, nrow(eta), margins, c(rows, list(family = family)), list(1L))
+  on.exit(close_engine(engine))
+  found <- run_pass(
+    engine,
+    "detail",
+    list(1L),
+    diag(ncol(eta)),
+    fisher = fisher,
+    keep = as.integer(keep)
+  )
+  matrix(unlist(found$outputs), nrow(eta), length(keep))
+}
+
+# From a row's coordinates as the fit has them to the engine's.
+coordinate_map <- function(family) {
+  as_dense(c(
+    list(diag(family$nlp)),
+    lapply(family[["deviations"]], function(smooth) smooth$constraint)
+  ))
+}
+
+# The scores of a fit's rows, or their Hessians with each in a row, in the fit's coordinates.
+fitted_joint_rows <- function(object, what, session) {
+  family <- describe_joint(object$family)
+  map <- coordinate_map(object$family)
+  r <- nrow(map)
+  rows <- list(
+    y = object$y,
+    prior = object$prior.weights,
+    trials = score_values(object$family, object$model)
+  )
+  if (what == "score") {
+    return(joint_rows(session, family, object$linear.predictors, rows, 3 + seq_len(r)) %*% map)
+  }
+  # Each packed entry stands for itself and its mirror image.
+  pairs <- which(upper.tri(diag(r), TRUE), TRUE)
+  unpack <- t(apply(pairs, 1, function(pair) {
+    product <- outer(map[pair[1], ], map[pair[2], ])
+    c(product + t(product) * (pair[1] != pair[2]))
+  }))
+  joint_rows(session, family, object$linear.predictors, rows, 3 + r + seq_len(nrow(pairs))) %*%
+    matrix(unpack, nrow(pairs))
+}
