@@ -2,7 +2,7 @@
 #
 #   Rscript benchmark.R [threads=2] [devices=cpu] [repeats=3] [check=20000] [workload[:rows]]...
 #
-# The workload `terms` stands for one model of each kind of term.
+# The workloads `terms` and `families` stand for one model of each kind of term, or of each family.
 #
 # Each fitter runs in an R process of its own, so that its first call and its peak memory, data
 # included, are its own too. The time is the median of the calls after the first; a first call of
@@ -15,7 +15,8 @@ source(file.path(dirname(script), "settings.R"))
 source(file.path(dirname(script), "workloads.R"))
 main_workloads <- names(workloads)
 source(file.path(dirname(script), "term-workloads.R"))
-workloads <- c(workloads, term_workloads)
+source(file.path(dirname(script), "family-workloads.R"))
+workloads <- c(workloads, term_workloads, family_workloads)
 suppressPackageStartupMessages(library(mgcv))
 
 make_workload <- function(label, most = Inf) {
@@ -121,6 +122,9 @@ if (!is.null(setting("fitter", NULL))) {
   }
   if (identical(labels, "terms")) {
     labels <- names(term_workloads)
+  }
+  if (identical(labels, "families")) {
+    labels <- names(family_workloads)
   }
   results <- NULL
   for (label in labels) {
