@@ -25,6 +25,14 @@ typedef struct {
   const double *y, *prior, *trials, *offset;
 } fg_response;
 
+/* As in fg_level_job, but arrays on the device hold the levels' `columns` alone. */
+typedef struct {
+  const int *level;
+  const int64_t *starts;
+  int width, rows;
+  int64_t columns;
+} fg_device_levels;
+
 typedef struct {
   const double *maps[FG_MAX_MARGINS];
   int sizes[FG_MAX_MARGINS];

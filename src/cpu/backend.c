@@ -139,7 +139,7 @@ static void fold_results(const fg_layout *layout, const double *totals, const fg
 }
 
 static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
-                        const fg_pass *pass) {
+                        const fg_pass *pass, const fg_level_job *levels) {
   const cpu_state *state = engine->state;
   const size_t q = pass->design->columns;
   fg_layout layout;
@@ -155,7 +155,7 @@ static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   }
   if (form) fg_spread_matrix(&layout, pass->form, form);
 
-  const pass_task task = {state->kernels, {&engine->data, pass, &layout, coef, form}};
+  const pass_task task = {state->kernels, {&engine->data, pass, &layout, coef, form, levels}};
   const fg_sweep sweep = {.layout = &layout,
                           .pass = pass,
 
@@ -164,17 +164,23 @@ static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
                               row_cost(&layout, pass->n_grams + (form != NULL)) + family_cost(pass),
                           .work = pass_tile,
                           .task = &task,
-                          .n_totals = n_totals};
+                          .n_totals = n_totals,
+                          .levels = levels};
   FG_TRY(fg_sweep_rows(&sweep, context, arena, totals));
   fold_results(&layout, totals, pass);
   return FG_OK;
 }
 
-static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+static fg_status run_pooled(fg_engine *engine, fg_context *context, const fg_pass *pass,
+                            const fg_level_job *levels) {
   fg_arena arena = {0};
-  const fg_status status = run_in(&arena, engine, context, pass);
+  const fg_status status = run_in(&arena, engine, context, pass, levels);
   fg_arena_free(&arena);
   return status;
+}
+
+static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+  return run_pooled(engine, context, pass, NULL);
 }
 
 typedef struct {

@@ -4,6 +4,7 @@
 #define FG_KERNELS_H
 
 #include "layout.h"
+#include "levels/job.h"
 
 /* One thread's rows. Arrays hold FG_TILE rows, of which the first `count` are in use; the rest
    are stale but finite. */
@@ -19,8 +20,17 @@ typedef struct {
   int *firsts;     /* [margin][row] */
   double *radial;  /* [FG_WIDEST][centre] */
   double *inputs;  /* y, prior, trials, offset, leverage, the linear predictors, then any table */
+  double *flat;    /* for levels: [row][fg_flat_pitch()], then a spare row and a group */
   fg_rows rows;
 } fg_tile;
+
+/* A level's sums are taken this many vectors at a time. */
+enum { FG_FLAT_GROUP = 5 };
+
+/* With room for a run that starts in the last column. */
+static inline size_t fg_flat_pitch(const fg_layout *layout) {
+  return fg_round_up(layout->design->columns + 3, FG_WIDEST);
+}
 
 /* A pass with its coefficients and form laid out. */
 typedef struct {
@@ -29,6 +39,7 @@ typedef struct {
   const fg_layout *layout;
   const double *coef;
   const double *form;
+  const fg_level_job *levels; /* or NULL */
 } fg_job;
 
 typedef struct {

@@ -7,8 +7,9 @@
 /* Each parallel region can cost a scheduler's time slice on a busy machine, so waves are long. */
 enum { CYCLES_PER_POLL = 200000000, WAVE_DOUBLES = 1 << 18 };
 
-static void init_tile(fg_tile *tile, const fg_layout *layout, const fg_pass *pass,
-                      fg_arena *arena) {
+static void init_tile(fg_tile *tile, const fg_sweep *sweep, fg_arena *arena) {
+  const fg_layout *layout = sweep->layout;
+  const fg_pass *pass = sweep->pass;
   const size_t rows = FG_TILE;
   const size_t radial_pitch =
       layout->radial_width + 2 * FG_WIDEST + layout->margin_width + FG_WIDEST;
@@ -21,6 +22,10 @@ static void init_tile(fg_tile *tile, const fg_layout *layout, const fg_pass *pas
                     .firsts = fg_take(arena, rows * FG_MAX_MARGINS, sizeof(int)),
                     .radial = fg_doubles(arena, FG_WIDEST * radial_pitch),
                     .inputs = fg_doubles(arena, rows * (5 + pass->n_coef + pass->n_table))};
+  if (sweep->levels) {
+    tile->flat =
+        fg_doubles(arena, (rows + 1) * fg_flat_pitch(layout) + (size_t)FG_FLAT_GROUP * FG_WIDEST);
+  }
   if (arena->failed) return;
   fg_rows *own = &tile->rows;
   *own = pass->rows;
@@ -46,6 +51,14 @@ static int64_t chunk_size(const fg_sweep *sweep, int64_t rows) {
   const double count = fmax(1, (double)rows * sweep->row_cost / cycles);
   const double even = count < 16 ? exp2(round(log2(count))) : 16 * round(count / 16);
   return ((int64_t)((double)rows / even) / FG_TILE + 1) * FG_TILE;
+}
+
+/* Where a chunk that would start at `position` does. */
+static int64_t chunk_edge(const fg_sweep *sweep, int64_t position) {
+  const fg_level_job *levels = sweep->levels;
+  if (position >= sweep->pass->count) return sweep->pass->count;
+  if (!levels || !levels->starts) return position;
+  return levels->starts[sweep->layout->margins[levels->margin].basis.level[position] - 1];
 }
 
 static void run_chunk(const fg_sweep *sweep, fg_tile *tile, int64_t from, int64_t to,
@@ -96,7 +109,7 @@ fg_status fg_sweep_rows(const fg_sweep *sweep, fg_context *context, fg_arena *ar
   fg_tile *tiles = fg_take(arena, threads, sizeof(fg_tile));
   double *shares = fg_take_dirty(arena, wave * pitch, sizeof(double));
   for (int t = 0; !arena->failed && t < threads; t++) {
-    init_tile(&tiles[t], sweep->layout, sweep->pass, arena);
+    init_tile(&tiles[t], sweep, arena);
   }
   FG_TRY(fg_arena_status(arena));
 
@@ -108,7 +121,8 @@ fg_status fg_sweep_rows(const fg_sweep *sweep, fg_context *context, fg_arena *ar
       const int64_t from = (start + i) * size;
       fg_tile tile = tiles[fg_thread_index()];
       memset(shares + i * pitch, 0, sizeof(double) * sweep->n_totals);
-      run_chunk(sweep, &tile, from, from + size < rows ? from + size : rows, shares + i * pitch);
+      run_chunk(sweep, &tile, chunk_edge(sweep, from), chunk_edge(sweep, from + size),
+                shares + i * pitch);
     }
     combine(sweep, shares, pitch, count, totals);
   }

@@ -13,7 +13,8 @@ typedef struct {
   void (*work)(const void *task, fg_tile *tile, int64_t first, double *totals);
   const void *task;
   size_t n_totals;
-  int take_largest; /* combine the totals by their maximum and not their sum */
+  const fg_level_job *levels; /* if it has `starts`, no level is split between chunks */
+  int take_largest;           /* combine the totals by their maximum and not their sum */
 } fg_sweep;
 
 /* Rows are cut into chunks whose size does not depend on the number of threads, and the chunks'

@@ -19,12 +19,17 @@ static fg_status attach(fg_engine *engine, fg_context *context) {
   return leave(resident ? fg_resident_upload(resident, engine, context) : FG_NO_MEMORY);
 }
 
-static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+static fg_status run_pooled(fg_engine *engine, fg_context *context, const fg_pass *pass,
+                            const fg_level_job *levels) {
   fg_arena arena = {0};
   FG_TRY(fg_gpu_enter(context));
-  const fg_status status = fg_cuda_run(engine, context, pass, &arena);
+  const fg_status status = fg_cuda_run(engine, context, pass, levels, &arena);
   fg_arena_free(&arena);
   return leave(status);
+}
+
+static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+  return run_pooled(engine, context, pass, NULL);
 }
 
 static fg_status extent(fg_engine *engine, fg_context *context, const fg_block *block,

@@ -1,6 +1,8 @@
 /* Tiles are dense here, zeros and all: DGEMM on them beats any sparse scheme without atomics. */
 #include "passes.h"
 
+#include "levels.h"
+
 enum { PARTS = 32, ALIGNMENT = 32 };
 
 /* A pass's share of the workspace. Everything before `tile` is cleared before the pass. */
@@ -11,6 +13,8 @@ typedef struct {
   double *grams, *partial_sums, *partial_scores, *inputs, *leverage, *eta;
   double *tile, *product, *coef, *form, *table;
   fg_rows rows;
+  fg_cuda_levels levels; /* unused if its job is NULL */
+  double *level_space;
 } plan;
 
 typedef struct {
@@ -39,6 +43,7 @@ static size_t lay_out(plan *p, double *base, size_t ld) {
   p->coef = carve(&space, q * pass->n_coef);
   p->form = carve(&space, pass->form ? q * q : 0);
   p->table = carve(&space, ld * pass->n_table);
+  p->level_space = carve(&space, p->levels.job ? fg_cuda_levels_size(&p->levels) : 0);
   p->rows = pass->rows;
   p->rows.ld = (int64_t)ld;
   p->rows.eta = p->eta;
@@ -107,8 +112,11 @@ static fg_status run_tile(plan *p, fg_context *context, fg_span span) {
     FG_TRY(fg_gpu_launch(context, kernels->row_dots, grid,
                          (void *[]){&span, &q, &p->tile, &p->product, &p->leverage}));
   }
+  if (p->levels.job)
+    FG_TRY(fg_cuda_level_rows(&p->levels, context, span, p->tile, p->eta, p->leverage));
   FG_TRY(fg_gpu_launch(context, p->row_kernel, grid,
                        (void *[]){&span, &resident->response, &p->inputs, &p->rows}));
+  if (p->levels.job) FG_TRY(fg_cuda_level_sums(&p->levels, context, span, p->tile, &p->rows));
   FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, pass->n_sums, 1},
                        (void *[]){&span, &p->rows.terms, &no_weights, &p->partial_sums}));
   FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, q, pass->n_scores},
@@ -162,11 +170,12 @@ static fg_span span_at(int64_t first, int64_t rows, int64_t stride, int64_t ld) 
 }
 
 fg_status fg_cuda_run(const fg_engine *engine, fg_context *context, const fg_pass *pass,
-                      fg_arena *arena) {
+                      const fg_level_job *levels, fg_arena *arena) {
   fg_resident *resident = engine->state;
   const size_t q = pass->design->columns;
   const int64_t end = pass->first + pass->count;
-  plan p = {.engine = engine, .pass = pass};
+  plan p = {
+      .engine = engine, .pass = pass, .levels = {.engine = engine, .pass = pass, .job = levels}};
   const int64_t ld = tile_rows(&p, pass->count);
   FG_TRY(fg_load_row_kernel(engine->options, context, &engine->data, pass->mode, &p.row_kernel));
   FG_TRY(fg_resident_reserve(resident, context, lay_out(&p, NULL, ld)));
@@ -175,11 +184,13 @@ fg_status fg_cuda_run(const fg_engine *engine, fg_context *context, const fg_pas
   FG_TRY(fg_gpu_upload(context, p.coef, pass->coef, sizeof(double) * q * pass->n_coef, 1));
   if (pass->form)
     FG_TRY(fg_gpu_upload(context, p.form, pass->form, sizeof(double) * q * q, engine->threads));
+  if (levels) FG_TRY(fg_cuda_levels_begin(&p.levels, context, p.level_space));
 
   for (int64_t first = pass->first; first < end; first += ld) {
     FG_TRY(fg_poll(context));
     FG_TRY(run_tile(&p, context, span_at(first, end, pass->stride, ld)));
   }
+  if (levels) FG_TRY(fg_cuda_levels_end(&p.levels, context));
   return collect(&p, context, arena);
 }
 

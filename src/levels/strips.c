@@ -1,0 +1,74 @@
+#include "strips.h"
+
+#include <string.h>
+
+#include "cpu/threads.h"
+
+enum { STRIP_ROWS = 64, PART_DOUBLES = 100000, MOST_PARTS = 32, SHARE_DOUBLES = 1 << 24 };
+
+static const fg_level_kernels *kernels_like(const fg_kernels *simd) {
+#ifdef __x86_64__
+  if (simd == &fg_kernels_avx512) return &fg_level_avx512;
+  if (simd == &fg_kernels_avx2) return &fg_level_avx2;
+#endif
+  (void)simd;
+  return &fg_level_baseline;
+}
+
+static size_t share_pitch(size_t n_totals) { return (n_totals / FG_WIDEST + 2) * FG_WIDEST; }
+
+fg_strips fg_strips_new(fg_level_shape shape, const fg_kernels *simd, int threads, int n_buffers,
+                        size_t most_totals, fg_arena *arena) {
+  const double worthwhile = (double)fg_shape_offset(shape, shape.n_levels) / PART_DOUBLES;
+  const double affordable = fmax(2, SHARE_DOUBLES / (double)share_pitch(most_totals));
+  const int parts = (int)fmax(1, fmin(MOST_PARTS, fmin(worthwhile, affordable)));
+  const int each = (STRIP_ROWS + shape.width - 1) / shape.width;
+  fg_strips strips = {
+      .kernels = kernels_like(simd),
+      .threads = fg_threads_for(threads, parts),
+      .parts = parts,
+      .n_levels = shape.n_levels,
+      .levels_each = each,
+      .n_buffers = n_buffers,
+      .buffer_size = (size_t)fg_round_up(each * shape.width, FG_WIDEST) * fg_shape_pitch(shape),
+      .shares = fg_take_dirty(arena, parts * share_pitch(most_totals), sizeof(double))};
+  strips.buffers = fg_doubles(arena, strips.buffer_size * n_buffers * strips.threads);
+  return strips;
+}
+
+void fg_strip_load(const fg_strip *strip, fg_level_shape shape, const double *matrix, double *out) {
+  const int rows = fg_shape_rows(shape);
+  strip->kernels->load(matrix + fg_shape_offset(shape, strip->first), strip->count * shape.width,
+                       rows, rows, fg_shape_pitch(shape), out);
+}
+
+void fg_strip_combine(const fg_strip *strip, fg_level_shape shape, const double *blocks,
+                      const double *a, double *out) {
+  const int k = shape.width;
+  strip->kernels->combine(&(fg_level_blocks){blocks, k, k, strip->count, (size_t)k * k}, a,
+                          fg_shape_pitch(shape), out);
+}
+
+void fg_strips_run(const fg_strips *strips, fg_strip_work *work, const void *task, size_t n_totals,
+                   double *totals) {
+  const size_t pitch = share_pitch(n_totals);
+  const size_t each = strips->levels_each;
+  FG_PARALLEL_FOR(strips->threads, schedule(dynamic))
+  for (int part = 0; part < strips->parts; part++) {
+    const size_t end = (size_t)strips->n_levels * (part + 1) / strips->parts;
+    fg_strip strip = {.kernels = strips->kernels,
+                      .first = (size_t)strips->n_levels * part / strips->parts,
+                      .buffers = strips->buffers +
+                                 strips->buffer_size * strips->n_buffers * fg_thread_index(),
+                      .buffer_size = strips->buffer_size};
+    memset(strips->shares + part * pitch, 0, sizeof(double) * n_totals);
+    for (; strip.first < end; strip.first += each) {
+      strip.count = (int)(end - strip.first < each ? end - strip.first : each);
+      work(task, &strip, strips->shares + part * pitch);
+    }
+  }
+  for (size_t i = 0; i < n_totals; i++) totals[i] = strips->shares[i];
+  for (size_t part = 1; part < (size_t)strips->parts; part++) {
+    for (size_t i = 0; i < n_totals; i++) totals[i] += strips->shares[part * pitch + i];
+  }
+}
