@@ -20,7 +20,8 @@ elapsed <- function(run) system.time(run())[["elapsed"]]
 
 # The calls take turns, so that other work on the machine slows them alike.
 typical <- function(...) {
-  times <- matrix(replicate(6, vapply(list(...), elapsed, 0)), ncol = 6)
+  runs <- list(...)
+  times <- matrix(replicate(6, vapply(runs, elapsed, 0)), ncol = 6)
   apply(times[, -1, drop = FALSE], 1, median)
 }
 
