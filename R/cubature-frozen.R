@@ -3,7 +3,7 @@
 # from the model's `centre`, if it has one.
 
 # `fit` has beta, rho and theta, and may have the gram. The result adds the `score` and the
-# `hessian` of half the deviance there, and `batched`: whether a pass can serve many nodes.
+# `hessian` of half the deviance there, and the `offset` that the deviance adds to the criterion.
 freeze <- function(engine, model, fit, family, scale, session) {
   frozen <- list(
     engine = engine,
@@ -11,41 +11,37 @@ freeze <- function(engine, model, fit, family, scale, session) {
     beta = drop(fit$beta) - (model$centre %||% 0),
     rho = fit$rho,
     theta = fit$theta,
-    gram = fit$gram,
     scale = scale,
     control = session$control,
     settings = node_settings(session),
-    batched = family$variant != "tabulated"
+    variant = family$variant
   )
-  if (!frozen$batched) {
-    return(freeze_by_refit(frozen))
-  }
   pass <- function(mode, gram) node_pass(frozen, mode, cbind(frozen$beta), gram)
-  found <- pass("newton", gram = is.null(frozen$gram) || !model$canonical)
-  observed <- found$grams[[1]] %||% frozen$gram
-  frozen$gram <- frozen$gram %||% if (model$canonical) observed else pass("fisher", TRUE)$grams[[1]]
+  found <- pass("newton", gram = is.null(fit$gram) || !model$canonical)
+  observed <- found$grams[[1]] %||% fit$gram
+  gram <- fit$gram %||% if (model$canonical) observed else pass("fisher", TRUE)$grams[[1]]
+  sp <- node_sp(model, rbind(fit$rho))
   # Negative weights could make the observed information indefinite under a light penalty.
-  usable <- model$canonical || is_semidefinite(observed)
+  hessian <- Find(is_semidefinite, list(observed, gram))
   c(
     frozen,
     list(
-      hessian = if (usable) observed else frozen$gram,
+      gram = reported_gram(frozen, gram, sp),
+      hessian = hessian %||% nearest_information(model, list(gram = gram, sp = sp)),
       score = drop(found$scores),
       offset = found$deviances / (2 * scale)
     )
   )
 }
 
-is_semidefinite <- function(x) {
-  !inherits(try(chol(x + diag(1e-9 * abs(diag(x)) + 1e-100, nrow(x))), silent = TRUE), "try-error")
+# The information that a fit's Vp would use.
+reported_gram <- function(frozen, gram, sp) {
+  plain <- frozen$variant != "joint" || is_semidefinite(gram)
+  if (plain) gram else nearest_information(frozen$model, list(gram = gram, sp = sp))
 }
 
-freeze_by_refit <- function(frozen) {
-  sp <- node_sp(frozen$model, rbind(frozen$rho))
-  fit <- fit_at(frozen, sp, frozen$beta)
-  frozen[c("beta", "gram", "hessian")] <- list(fit$beta, fit$gram, fit$gram)
-  frozen$score <- drop(penalty_times(frozen$model, sp, cbind(fit$beta)))
-  c(frozen, offset = fit$criterion - frozen_criteria(frozen, rbind(frozen$rho)))
+is_semidefinite <- function(x) {
+  !inherits(try(chol(x + diag(1e-9 * abs(diag(x)) + 1e-100, nrow(x))), silent = TRUE), "try-error")
 }
 
 # The smoothing parameter of each penalty, in a column for each row of `rho`.
@@ -61,8 +57,9 @@ penalty_times <- function(model, sp, beta) {
   product <- (model$penalties %*% sp) * beta
   own <- model$coupled + 1
   for (j in seq_len(if (length(own) > 0) nrow(sp) else 0)) {
+    rest <- matrix(model$couplings[(j - 1) * length(own)^2 + seq_len(length(own)^2)], length(own))
     product[own, ] <- product[own, ] +
-      (model$couplings[,, j] %*% beta[own, , drop = FALSE]) * rep(sp[j, ], each = length(own))
+      (rest %*% beta[own, , drop = FALSE]) * rep(sp[j, ], each = length(own))
   }
   product
 }
@@ -94,8 +91,8 @@ with_couplings <- function(model, grams, sp) {
 }
 
 # Newton's `steps` from each column of `beta`, where half the deviance has the gradient -`scores`
-# and the Hessian `grams`. With them go their `decrements`, the `log_dets` of the penalised Hessians,
-# and the `roughness` of `beta`.
+# and the Hessian `grams`. With them go their `decrements`, the `log_dets` of the penalised
+# Hessians, and the `roughness` of `beta`.
 node_steps <- function(frozen, sp, beta, scores, grams) {
   model <- frozen$model
   pull <- penalty_times(model, sp, beta)

@@ -33,8 +33,14 @@ freezing_errors <- function(frozen, rho) {
 node_pass <- function(frozen, mode, beta, gram) {
   model <- frozen$model
   coef <- block_times(model$maps, beta + (model$centre %||% 0))
-  # A CPU adds every tile to every X'WX, so it takes as many as stay in its cache.
-  most <- if (gram && frozen$engine$device == "cpu") max(1, 2^18 %/% nrow(coef)^2) else Inf
+  most <- if (frozen$variant == "tabulated") {
+    1
+  } else if (gram && identical(frozen$engine$device, "cpu")) {
+    # A CPU adds every tile to every X'WX, so it takes as many as stay in its cache.
+    max(1, 2^18 %/% nrow(coef)^2)
+  } else {
+    Inf
+  }
   passes <- lapply(split(seq_len(ncol(coef)), (seq_len(ncol(coef)) - 1) %/% most), function(own) {
     at <- coef[, own, drop = FALSE]
     run_pass(frozen$engine, mode, model$blocks, at, gram = gram, theta = frozen$theta)
@@ -78,15 +84,14 @@ refit_nodes <- function(frozen, nodes, weighing, probing = FALSE) {
     function(decrements, units) decrements < 1e-15 * units
   }
   nodes$grams <- vector("list", ncol(nodes$beta))
-  if (frozen$batched) {
-    if (!probing) {
-      nodes$beta <- chord_steps(frozen, nodes, converged)
-    }
-    nodes <- newton_steps(frozen, nodes, converged, weighing)
+  if (!probing) {
+    nodes$beta <- chord_steps(frozen, nodes, converged)
   }
+  nodes <- newton_steps(frozen, nodes, converged, weighing)
   for (m in which(lengths(nodes$grams) == 0)) {
     nodes <- refit_alone(frozen, nodes, m)
   }
+  nodes$grams <- Map(reported_gram, list(frozen), nodes$grams, matrix_columns(nodes$sp))
   nodes
 }
 
@@ -122,7 +127,7 @@ newton_steps <- function(frozen, nodes, converged, weighing) {
       break
     }
     # Only the criterion needs observed weights, and chord steps have usually converged already.
-    mode <- if (weighing || iteration > 1) "newton" else "fisher"
+    mode <- if (weighing || canonical || iteration > 1) "newton" else "fisher"
     at <- nodes$beta[, active, drop = FALSE]
     sp <- nodes$sp[, active, drop = FALSE]
     pass <- node_pass(frozen, mode, at, gram = TRUE)
@@ -155,30 +160,26 @@ node_criteria <- function(frozen, sp, pass, found) {
 # The fitting algorithm itself serves any model, and searches along its steps.
 refit_alone <- function(frozen, nodes, m) {
   sp <- nodes$sp[, m, drop = FALSE]
-  start <- if (frozen$batched || anyNA(nodes$beta[, m])) frozen$beta else nodes$beta[, m]
-  fit <- tryCatch(fit_at(frozen, sp, start), fastgam_error_numerical = function(e) NULL)
+  fit <- tryCatch(fit_at(frozen, sp), fastgam_error_numerical = function(e) NULL)
   if (!isTRUE(fit$converged)) {
     node_failure(nodes, m, "did not converge")
   }
   nodes$beta[, m] <- fit$beta
   nodes$grams[[m]] <- fit$gram
-  nodes$criteria[m] <- fit$criterion - frozen$offset
-  if (frozen$batched) {
-    # The batched criterion has another constant.
-    pass <- node_pass(frozen, "newton", cbind(fit$beta), gram = TRUE)
-    found <- node_steps(frozen, sp, cbind(fit$beta), pass$scores, pass$grams)
-    nodes$criteria[m] <- node_criteria(frozen, sp, pass, found)
-  }
+  # The fit's own criterion has another constant.
+  pass <- node_pass(frozen, "newton", cbind(fit$beta), gram = TRUE)
+  found <- node_steps(frozen, sp, cbind(fit$beta), pass$scores, pass$grams)
+  nodes$criteria[m] <- node_criteria(frozen, sp, pass, found)
   if (!is.finite(nodes$criteria[m])) {
     node_failure(nodes, m, "has a singular information matrix")
   }
   nodes
 }
 
-fit_at <- function(frozen, sp, start) {
+fit_at <- function(frozen, sp) {
   centre <- frozen$model$centre %||% 0
   fixed <- list(
-    beta = start + centre,
+    beta = frozen$beta + centre,
     safe_beta = frozen$beta + centre,
     outer = numeric(),
     n_rho = 0,

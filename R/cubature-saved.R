@@ -5,37 +5,67 @@ freeze_saved_fit <- function(fit, session) {
   family <- describe_family(fit$family)
   response <- read_response(rows, family)
   response$family[c("theta", "estimate")] <- list(family$theta, FALSE)
-  built <- saved_design(fit, rows, response, session)
-  if (family$variant == "custom") {
-    response$guess <- fit$linear.predictors
-    response$level <- 0
-  }
   criterion <- list(method = "REML", scale = fit$sig2, gamma = 1)
-  model <- working_model(built$design, built$engine, response, criterion)
-  # A fixed zero stands for a negligible value, which the fit has recorded.
+  rebuild <- if (is_joint(fit)) rebuild_joint else rebuild_single
+  built <- rebuild(fit, rows, response, criterion, session)
+  model <- built$model
   model$fixed <- unname(fit$full.sp %||% fit$sp)
+  model$centre <- working_centre(model, names(fit$coefficients), fit[["prior_mean"]])
   state <- list(beta = block_times(model$inverse, fit$coefficients), rho = unname(log(fit$sp)))
   freeze(built$engine, model, state, family, fit$sig2, session)
 }
 
-# What build_design() returns, as far as working_model() needs it.
-saved_design <- function(fit, rows, response, session) {
+rebuild_single <- function(fit, rows, response, criterion, session) {
   margins <- new_margins()
+  design <- saved_design(fit, rows, margins, session)
+  engine <- open_engine(session, nrow(rows$frame), margins, response, design$blocks)
+  if (response$family$variant == "custom") {
+    response[c("guess", "level")] <- list(fit$linear.predictors, 0)
+  }
+  list(engine = engine, model = working_model(design, engine, response, criterion))
+}
+
+rebuild_joint <- function(fit, rows, response, criterion, session) {
+  margins <- new_margins()
+  response$offset <- NULL
+  response$trials <- read_score(fit$family, rows)
+  # These smooths do not record which smoothing parameters the call fixed.
+  with_fixed <- function(design) {
+    design$sp[] <- ifelse(names(design$sp) %in% names(fit$sp), -1, 1)
+    design
+  }
+  designs <- lapply(seq_along(fit$pterms), function(k) {
+    with_fixed(saved_design(predictor_view(fit, k, NULL), rows, margins, session))
+  })
+  offsets <- lapply(fit$pterms, formula_offset, rows)
+  blocks <- stack_blocks(designs, offsets, margins)
+  engine <- open_engine(session, nrow(rows$frame), margins, response, blocks)
+  models <- predictor_models(designs, offsets, engine, response, criterion)
+  deviations <- Filter(function(smooth) inherits(smooth, "fastgam_deviation.smooth"), fit$smooth)
+  if (length(deviations) > 0) {
+    added <- with_fixed(index_penalties(list(), deviations, 0, NULL))
+    added$names <- names(fit$coefficients)[-unlist(predictor_columns(fit))]
+    models <- c(models, list(deviation_model(added, response$n_used)))
+  }
+  list(engine = engine, model = stack_models(models, blocks))
+}
+
+# The design that build_design() returns, as far as working_model() needs it.
+saved_design <- function(fit, rows, margins, session) {
   parametric <- parametric_design(fit$pterms, rows, margins, fit$contrasts)
   terms <- lapply(smooths_by_term(fit$smooth, rows), function(smooths) {
     c(list(smooths = smooths), place_smooth(smooths[[1]], rows, margins, session))
   })
   smooths <- lapply(terms, function(term) lapply(term$smooths, reported_penalties, ncol(term$map)))
   design <- index_penalties(
-    saved_parametric_penalties(fit$paraPen),
+    saved_parametric_penalties(fit[["paraPen"]]),
     as.list(unlist(smooths, recursive = FALSE)),
     ncol(parametric$map),
     sp = NULL
   )
   design$blocks <- c(parametric$blocks, lapply(terms, function(term) term$block))
   design$maps <- c(list(parametric$map), unlist(lapply(terms, term_maps, rows), recursive = FALSE))
-  engine <- open_engine(session, nrow(rows$frame), margins, response, design$blocks)
-  list(engine = engine, design = design)
+  design
 }
 
 # A term with a factor `by` has a smooth for each level, and they share its block.
@@ -64,9 +94,9 @@ saved_parametric_penalties <- function(saved) {
   })
 }
 
-# A t2() term keeps the penalties of the basis that it was fitted in, but reports its coefficients in
-# another (R/term-t2.R). They share the `size` unconstrained coefficients, up to the constant, which
-# is the last of them.
+# A t2() term keeps the penalties of the basis that it was fitted in, but reports its coefficients
+# in another (R/term-t2.R). They share the `size` unconstrained coefficients, up to the constant,
+# which is the last of them.
 reported_penalties <- function(smooth, size) {
   constrained <- isTRUE(attr(smooth, "nCons") > 0) && is.null(attr(smooth, "del.index"))
   if (!inherits(smooth, "t2.smooth") || !constrained) {

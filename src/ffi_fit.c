@@ -45,6 +45,7 @@ static fg_model read_model(SEXP from, const fg_design *design) {
                 "A coupled column is out of range.");
   }
   model.fixed = ffi_doubles(ffi_field(from, "fixed"), model.n_penalties);
+  model.centre = ffi_optional_doubles(ffi_field(from, "centre"), model.p);
   model.owner = ffi_ints(ffi_field(from, "owner"), -1);
   for (int j = 0; j < model.n_penalties; j++) {
     ffi_require(model.owner[j] < model.n_rho, "A penalty has no smoothing parameter.");

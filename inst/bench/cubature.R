@@ -25,10 +25,10 @@ typical <- function(...) {
   apply(times[, -1, drop = FALSE], 1, median)
 }
 
-load_workload <- function(name) {
+load_workload <- function(name, from = workloads) {
   parts <- strsplit(name, ":")[[1]]
   set.seed(1)
-  do.call(workloads[[parts[1]]], as.list(as.numeric(parts[-1])))
+  do.call(from[[parts[1]]], as.list(as.numeric(parts[-1])))
 }
 
 fit_workload <- function(w, device, ...) {

@@ -15,7 +15,7 @@ typedef struct {
   fg_search search;
   const fg_control *control;
   double tolerance; /* on step' G step / scale */
-  const double *safe_beta;
+  double *safe_beta;
   double *trial;
 
   /* The last outer parameters whose criterion was accepted. */
@@ -237,17 +237,22 @@ static fg_status converge(fitter *f, fg_fit *fit) {
    barrier keeps them off the edge, and is then lowered to nothing. */
 static fg_status converge_from_within(fitter *f, fg_fit *fit) {
   static const double barriers[] = {1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 0};
-  const double *beta = fit->safe_beta;
+  const double *beta = f->safe_beta;
   const double *outer = fit->outer;
   for (size_t i = 0; i < sizeof barriers / sizeof *barriers; i++) {
     f->pirls.barrier = barriers[i];
     fit->iterations = fit->converged = 0;
-    FG_TRY(fg_pirls_begin(&f->pirls, 1, beta, fit->safe_beta, outer));
+    FG_TRY(fg_pirls_begin(&f->pirls, 1, beta, f->safe_beta, outer));
     FG_TRY(converge(f, fit));
     beta = f->pirls.expansion.beta;
     outer = f->pirls.criterion.outer;
   }
   return FG_OK;
+}
+
+static void add_centre(const fg_model *model, double sign, const double *from, double *to) {
+  for (int i = 0; i < model->p; i++)
+    to[i] = from[i] + (model->centre ? sign * model->centre[i] : 0);
 }
 
 static fg_status report(fitter *f, fg_fit *fit) {
@@ -261,7 +266,7 @@ static fg_status report(fitter *f, fg_fit *fit) {
     memcpy(c->beta, f->pirls.expansion.beta, sizeof(double) * p);
   const fg_system *fisher = NULL;
   FG_TRY(fg_pirls_fisher(&f->pirls, &fisher));
-  memcpy(fit->beta, c->beta, sizeof(double) * p);
+  add_centre(f->pirls.model, 1, c->beta, fit->beta);
   memcpy(fit->gram, fg_system_gram(fisher), sizeof(double) * p * p);
   for (size_t i = 0; i < m; i++) fit->outer[i] = c->outer[i];
   for (size_t i = 0; i < p * m; i++) fit->jacobian[i] = c->jacobian[i];
@@ -277,12 +282,14 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
                         const fg_model *model, const fg_control *control, fg_fit *fit) {
   fitter f = {.control = control,
               .tolerance = control->tolerance * control->tolerance * (double)engine->data.n,
-              .safe_beta = fit->safe_beta,
+              .safe_beta = fg_doubles(arena, model->p),
               .trial = fg_doubles(arena, model->n_outer),
               .best_outer = fg_doubles(arena, model->n_outer),
               .adjoint_traces = fg_doubles(arena, model->n_outer)};
   fg_search_init(&f.search, model->n_outer, fit->outer, arena);
   FG_TRY(fg_pirls_init(&f.pirls, engine, context, model, arena));
+  add_centre(model, -1, fit->beta, fit->beta);
+  add_centre(model, -1, fit->safe_beta, f.safe_beta);
 
   const fg_criterion *c = &f.pirls.criterion;
   const double *theta = fit->outer + model->n_rho;
@@ -292,7 +299,7 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   } else if (fg_n_theta(model) > 0 || fg_is_joint(model)) {
     FG_TRY(approach(&f, 1, fit->beta, theta, fit->outer));
   } else {
-    FG_TRY(fg_pirls_begin(&f.pirls, 1, fit->beta, fit->safe_beta, fit->outer));
+    FG_TRY(fg_pirls_begin(&f.pirls, 1, fit->beta, f.safe_beta, fit->outer));
   }
   FG_TRY(converge(&f, fit));
   if (fit->boundary && engine->data.family.variant == FG_COMPOSED)

@@ -32,6 +32,9 @@ typedef struct {
   const double *couplings; /* those entries, n_coupled by n_coupled by n_penalties */
   const int *owner;
   const double *fixed;
+  /* NULL, or the prior mean of the coefficients. Inside a fit they are measured from it, and only
+     passes add it back. */
+  const double *centre;
   int null_dimension; /* of S, counting columns that were dropped as aliased, as mgcv does */
 
   fg_method method;

@@ -38,8 +38,19 @@ fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
   return fg_arena_status(arena);
 }
 
+/* The first vector is a point, and any others are directions. */
+static void set_raw_coef(fg_pirls *pirls, int n_coef, const double *coef) {
+  const fg_model *model = pirls->model;
+  fg_to_raw(model, n_coef, coef, pirls->raw_coef);
+  for (int i = 0; model->centre && n_coef > 0 && i < model->n_pieces; i++) {
+    const fg_piece *t = &model->pieces[i];
+    fg_gemm("NN", t->raw_count, 1, t->count, 1, t->matrix, t->raw_count, model->centre + t->first,
+            model->p, 1, pirls->raw_coef + t->raw_first, t->raw_count);
+  }
+}
+
 fg_status fg_pirls_run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double *coef) {
-  fg_to_raw(pirls->model, n_coef, coef, pirls->raw_coef);
+  set_raw_coef(pirls, n_coef, coef);
   if (!pass->design) pass->design = pirls->model->design;
   if (!pass->stride) pass->stride = pirls->stride;
   if (!pass->sums) pass->sums = pirls->sums;
@@ -200,7 +211,7 @@ static fg_status best_fraction(fg_pirls *pirls, double *origin, double target, d
     FG_TRY(fg_pirls_run(pirls, &pass, 2, origin));
     for (int k = 0; k < FG_LADDER_STEPS; k++) {
       for (int i = 0; i < p; i++) trial[i] = origin[i] + top * c->step[i];
-      fg_to_raw(pirls->model, 1, trial, pirls->raw_coef);
+      set_raw_coef(pirls, 1, trial);
       const double value =
           pass.sums[k] + fg_penalty_form(&c->penalty, trial) + ridge_penalty(pirls);
       if (value < target) {

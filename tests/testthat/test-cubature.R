@@ -7,12 +7,13 @@ waves <- quote(sin(6 * x) + 3 * (z - 0.5)^2)
 
 expect_covariance <- function(covariance) {
   values <- eigen(covariance, symmetric = TRUE, only.values = TRUE)$values
-  expect_true(isSymmetric(unname(covariance[,])))
-  expect_gte(min(values), -1e-12 * max(values))
+  testthat::expect_identical(c(covariance), c(t(covariance)))
+  testthat::expect_gte(min(values), -1e-12 * max(values))
 }
 
 expect_same_errors <- function(fit, actual, expected, tolerance) {
-  expect_lt(max(abs(fitted_errors(fit, actual) / fitted_errors(fit, expected) - 1)), tolerance)
+  ratios <- fitted_errors(fit, actual) / fitted_errors(fit, expected)
+  testthat::expect_lt(max(abs(ratios - 1)), tolerance)
 }
 
 frozen_fit <- function(fit, work) in_session(function(session) work(freeze_saved_fit(fit, session)))
@@ -184,6 +185,31 @@ test_on_devices("the fit can hold the covariance, and a saved fit gives the same
   expect_same_errors(tensor, tensor$Vc, cubature_covariance(tensor), 0.01)
 })
 
+test_on_devices("models with several linear predictors are integrated too", {
+  cases <- list(
+    gaulss = list(list(y ~ f + s(x, k = 6), ~ s(z, k = 6) + offset(o)), mgcv::gaulss()),
+    gammals = list(list(y ~ s(x, k = 6), ~ s(z, k = 6)), mgcv::gammals()),
+    multinom = list(list(y ~ s(x, k = 6), ~ s(z, k = 6), ~v), mgcv::multinom(K = 3)),
+    slope = list(list(y ~ s(x, k = 6), ~z), marginal_slope(~prs, warp = 3))
+  )
+  for (name in names(cases)) {
+    d <- joint_data(400, name)
+    fit_with <- function(...) fastgam(cases[[name]][[1]], cases[[name]][[2]], d, ...)
+    fit <- fit_with(covariance = "cubature")
+    expect_covariance(fit$Vc)
+    expect_close(cubature_covariance(fit), fit$Vc, 1e-4, name)
+
+    log_sp <- rbind(c(-1, 2), c(3, -2))
+    fits <- apply(exp(log_sp), 1, simplify = FALSE, function(sp) {
+      fit_with(sp = sp, control = fastgam_control(tolerance = 1e-9))
+    })
+    expected <- total_covariance(lapply(fits, vcov), sapply(fits, coef))
+    expect_close(cubature_covariance(fit, log_sp = log_sp), expected, 1e-6, name)
+    partly <- fit_with(sp = c(-1, exp(2)))
+    expect_close(cubature_covariance(partly, log_sp = -1), fits[[1]]$Vp, 1e-6, name)
+  }
+})
+
 test_that("the criterion that chose the fit does not matter", {
   d <- cubature_data(waves, poisson())
   fit <- fastgam(two, poisson(), d, covariance = "cubature")
@@ -223,10 +249,12 @@ test_that("batches and single refits agree", {
     rule <- c(lattice_rule(profile_posterior(frozen), 149), list(weights = rep(1 / 149, 149)))
     expect_length(node_batches(frozen, 1:149), 2)
     together <- mix_rule(frozen, rule, refit = TRUE, reweigh = TRUE)
-    alone <- mix_rule(replace(frozen, "batched", FALSE), rule, refit = TRUE, reweigh = TRUE)
+    nodes <- frozen_nodes(frozen, rule$nodes)
+    alone <- Reduce(function(nodes, m) refit_alone(frozen, nodes, m), 1:149, nodes)
+    log_weights <- rule$log_ratios - alone$criteria
     # Weighed nodes stop within 3e-4 of their linear predictors.
-    expect_close(together$weights, alone$weights, 1e-3)
-    expect_close(together$covariance, alone$covariance, 1e-3)
+    expect_close(together$weights, normalised(log_weights), 1e-3)
+    expect_close(together$covariance, node_moments(frozen, alone, log_weights)$covariance, 1e-3)
   })
 })
 
@@ -266,7 +294,7 @@ test_that("the GPU matches the CPU", {
       expect_close(on("cuda"), on("cpu"), 1e-8)
     }
   }
-  expect_identical(.Call(ffi_gpu_counters)[["allocations"]], 0)
+  expect_identical(.Call(ffi_gpu_counters)[["allocations"]], 0L)
 })
 
 test_that("a node that fails is named", {

@@ -47,9 +47,9 @@ test_on_devices("nodes are solved and inverted together", {
     x <- random_nodes(size[1], size[2])
     each <- seq_len(size[2])
     for (shared in c(FALSE, TRUE)) {
-      matrices <- if (shared) x$matrices[,, 1] else x$matrices
+      matrices <- if (shared) asplit(x$matrices, 3)[[1]] else x$matrices
       whole <- lapply(each, function(m) {
-        x$matrices[,, if (shared) 1 else m] + diag(x$diagonals[, m], size[1])
+        asplit(x$matrices, 3)[[if (shared) 1 else m]] + diag(x$diagonals[, m], size[1])
       })
       found <- .Call(ffi_solve_nodes, matrices, x$diagonals, x$vectors, settings)
       expect_close(found$log_dets, log(vapply(whole, det, 0)), 1e-12)
