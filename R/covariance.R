@@ -47,30 +47,43 @@ covariance_fields <- function(model, fit, post, scale) {
   )
 }
 
-# The correction of Wood, Pya and Saefken (2016) for having estimated the smoothing parameters.
-smoothing_uncertainty <- function(model, fit, root, scale) {
+# The outer parameters' covariance with a ridge, `sp_covariance`, and a `plain` root without.
+outer_uncertainty <- function(fit, ridge = 0.1) {
   decomposition <- eigen(fit$hessian, symmetric = TRUE)
   values <- pmax(decomposition$values, 0)
-  joint <- !is.null(attr(model$blocks, "predictors"))
-  ridged <- t(decomposition$vectors) / sqrt(values + if (joint) 0.02 else 0.1)
-  result <- list(sp_covariance = crossprod(ridged))
-  outer <- seq_along(fit$outer)
-  plain <- t(decomposition$vectors)[, outer, drop = FALSE] * ifelse(values > 0, 1 / sqrt(values), 0)
-  result$covariance <- tcrossprod(fit$jacobian %*% t(plain))
+  vectors <- t(decomposition$vectors)
+  list(
+    sp_covariance = crossprod(vectors / sqrt(values + ridge)),
+    plain = vectors[, seq_along(fit$outer), drop = FALSE] * ifelse(values > 0, 1 / sqrt(values), 0)
+  )
+}
+
+# The inverse of the Cholesky factor that crossprod(root) has in gam()'s basis and order, taken back
+# to the working basis.
+gam_whitening <- function(inverse, root) {
+  inverse <- as_dense(inverse)
+  p <- nrow(inverse)
+  if (ncol(inverse) > p) {
+    inverse <- inverse[, qr(inverse, tol = 1e-12)$pivot[seq_len(p)], drop = FALSE]
+  }
+  t(backsolve(qr.R(qr(root %*% inverse, tol = 0)), t(inverse), transpose = TRUE))
+}
+
+half_upper <- function(size) upper.tri(diag(size)) + diag(0.5, size)
+
+# The correction of Wood, Pya and Saefken (2016) for having estimated the smoothing parameters.
+smoothing_uncertainty <- function(model, fit, root, scale) {
+  result <- outer_uncertainty(fit, if (is.null(attr(model$blocks, "predictors"))) 0.1 else 0.02)
+  result$covariance <- tcrossprod(fit$jacobian %*% t(result$plain))
   rho <- seq_along(fit$rho)
   if (length(rho) == 0) {
     return(result)
   }
 
-  # The second part differentiates the Cholesky factor of X'WX + S, in gam()'s basis and order.
-  inverse <- as_dense(model$inverse)
-  p <- nrow(inverse)
-  if (ncol(inverse) > p) {
-    inverse <- inverse[, qr(inverse, tol = 1e-12)$pivot[seq_len(p)], drop = FALSE]
-  }
-  triangle <- qr.R(qr(root %*% inverse, tol = 0))
-  whitening <- t(backsolve(triangle, t(inverse), transpose = TRUE))
-  half_upper <- upper.tri(triangle) + diag(0.5, p)
+  # The second part differentiates the Cholesky factor of X'WX + S.
+  whitening <- gam_whitening(model$inverse, root)
+  p <- nrow(root)
+  triangle <- half_upper(p)
   changes <- vapply(
     rho,
     function(j) {
@@ -82,7 +95,7 @@ smoothing_uncertainty <- function(model, fit, root, scale) {
       } else {
         diag(penalty)[own] * rows
       }
-      half_upper * crossprod(rows, pulled)
+      triangle * crossprod(rows, pulled)
     },
     numeric(p^2)
   )

@@ -2,6 +2,7 @@
 
 #include "core/fit.h"
 #include "ffi.h"
+#include "levels/system.h"
 
 /* `maps` are the diagonal blocks of T, in order. */
 static void read_pieces(SEXP maps, fg_model *model) {
@@ -13,8 +14,15 @@ static void read_pieces(SEXP maps, fg_model *model) {
     raw += pieces[i].raw_count;
     model->p += pieces[i].count;
   }
-  ffi_require(raw == model->design->columns && model->p > 0 && model->p <= raw,
+  ffi_require(raw == fg_matrix_rows(model->design) && model->p > 0 && model->p <= raw,
               "The maps do not match the design.");
+  if (model->design->n_levels > 0) {
+    const fg_piece *last = &pieces[Rf_length(maps) - 1];
+    ffi_require(last->raw_count == model->design->level_width && last->count > 0 &&
+                    last->count <= last->raw_count && model->method != FG_GCV,
+                "The last map is not one level's.");
+    model->p += (model->design->n_levels - 1) * last->count;
+  }
   model->n_pieces = Rf_length(maps);
   model->pieces = pieces;
 }
@@ -63,7 +71,15 @@ static double *copy_into(SEXP result, int index, SEXP from, int length) {
 static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   fg_engine engine = ffi_relayed(ffi_engine_of(handle), ffi_field(settings, "relay"));
   const fg_design design = ffi_design(&engine, ffi_field(description, "blocks"));
-  const fg_model model = read_model(description, &design);
+  fg_model model = read_model(description, &design);
+  fg_level_options level_options;
+  if (design.n_levels > 0) {
+    SEXP algebra = ffi_field(description, "algebra");
+    level_options = (fg_level_options){fg_supported_kernels((int)ffi_number(algebra, "simd") - 1),
+                                       (int)ffi_number(algebra, "threads")};
+    model.new_system = fg_level_system_new;
+    model.system_options = &level_options;
+  }
   const fg_control control = {.stride = (int64_t)ffi_number(settings, "stride"),
                               .tolerance = ffi_number(settings, "tolerance"),
                               .pcg = strcmp(ffi_string(ffi_field(settings, "solver")), "pcg") == 0,
@@ -79,7 +95,7 @@ static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   fg_fit fit = {.beta = copy_into(result, 0, ffi_field(description, "beta"), model.p),
                 .outer = copy_into(result, 1, ffi_field(description, "outer"), model.n_outer),
                 .safe_beta = ffi_doubles(ffi_field(description, "safe_beta"), model.p),
-                .gram = ffi_new_doubles(result, 2, model.p, model.p),
+                .gram = ffi_new_doubles(result, 2, fg_working_rows(&model), model.p),
                 .jacobian = ffi_new_doubles(result, 3, model.p, model.n_outer),
                 .gradient = ffi_new_doubles(result, 4, size, -1),
                 .hessian = ffi_new_doubles(result, 5, size, size)};

@@ -44,6 +44,7 @@ static fg_status add_difference(const workspace *w, size_t j, double nudge) {
   const size_t p = model->p;
   const size_t q = model->design->columns;
   const size_t t = fg_n_theta(model);
+  const size_t size = fg_matrix_size(model->design);
   const double weight = w->inflation / (2 * nudge);
   double *rates = w->rates + j * q;
   double *theta_rates = w->theta_rates + j * t;
@@ -54,8 +55,8 @@ static fg_status add_difference(const workspace *w, size_t j, double nudge) {
 
   fg_pass newton = {.mode = FG_NEWTON, .stride = w->stride, .theta = theta, .grams = w->spare_gram};
   FG_TRY(fg_pirls_run(pirls, &newton, 1, pirls->vectors));
-  for (size_t i = 0; i < q * q; i++) w->grams[i + j * q * q] += weight * w->spare_gram[i];
-  fg_gemv("N", (int)q, (int)q, -weight, w->spare_gram, w->raw_u, 1, rates);
+  for (size_t i = 0; i < size; i++) w->grams[i + j * size] += weight * w->spare_gram[i];
+  fg_matrix_add_product(model->design, -weight, w->spare_gram, w->raw_u, rates);
   fg_gemv("T", (int)q, (int)t, weight, pirls->raw_score + q, w->raw_u, 1, theta_rates);
 
   fg_pass adjoint = {
@@ -79,7 +80,8 @@ static fg_status row_terms(workspace *w, int64_t stride) {
   w->stride = stride;
   w->inflation =
       (double)pirls->engine->data.n / (double)fg_sample_size(pirls->engine->data.n, stride);
-  memset(w->grams, 0, sizeof(double) * q * q * m);
+  const size_t size = fg_matrix_size(model->design);
+  memset(w->grams + size * by_formula, 0, sizeof(double) * size * (m - by_formula));
   memset(w->rates, 0, sizeof(double) * q * m);
   memset(w->theta_rates, 0, sizeof(double) * t * m);
   if (by_formula > 0) FG_TRY(rates_by_formula(w, by_formula));
@@ -115,12 +117,13 @@ static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
   fg_criterion *c = &pirls->criterion;
   const size_t q = pirls->model->design->columns;
   const size_t m = pirls->model->n_outer;
+  const size_t size = fg_matrix_size(pirls->model->design);
   workspace w = {.pirls = pirls,
-                 .grams = fg_take_dirty(arena, q * q * m, sizeof(double)),
+                 .grams = fg_take_dirty(arena, size * m, sizeof(double)),
                  .rates = fg_doubles(arena, q * m),
                  .theta_rates = fg_doubles(arena, m * m),
                  .raw_u = fg_doubles(arena, q),
-                 .spare_gram = fg_take_dirty(arena, q * q, sizeof(double)),
+                 .spare_gram = fg_take_dirty(arena, size, sizeof(double)),
                  .theta = fg_doubles(arena, m),
                  .terms = fg_doubles(arena, m * m)};
   FG_TRY(fg_arena_status(arena));

@@ -1,5 +1,6 @@
 #include "engine.h"
 
+#include "dense.h"
 #include "family.h"
 #include "joint.h"
 
@@ -74,4 +75,33 @@ void fg_design_append(fg_design *design, fg_block *block, const fg_margin *margi
   for (int m = 0; m < block->n_margins; m++) block->columns *= margins[block->margins[m]].columns;
   design->columns += block->columns;
   design->n_blocks++;
+}
+
+void fg_design_repeat(fg_design *design, int width, int margin, const fg_margin *margins) {
+  design->n_levels = margins[margin].columns;
+  design->level_width = width;
+  design->level_margin = margin;
+  design->columns += (design->n_levels - 1) * width;
+}
+
+void fg_matrix_add_diagonal(const fg_design *design, const double *diagonal, double *matrix) {
+  const size_t rows = fg_matrix_rows(design);
+  for (size_t i = 0, row = 0; i < (size_t)design->columns; i++, row++) {
+    if (row == rows) row -= design->level_width;
+    if (diagonal[i] != 0) matrix[row + i * rows] += diagonal[i];
+  }
+}
+
+void fg_matrix_add_product(const fg_design *design, double alpha, const double *matrix,
+                           const double *v, double *out) {
+  const int rows = fg_matrix_rows(design);
+  const size_t k = design->level_width;
+  const size_t shared = rows - k;
+  fg_gemm("NN", (int)shared, 1, design->columns, alpha, matrix, rows, v, design->columns, 1, out,
+          rows);
+  for (size_t i = shared; i < (size_t)design->columns; i++) {
+    const double *column = matrix + i * rows;
+    out[i] +=
+        alpha * (fg_dot(shared, column, v) + fg_dot(k, column + shared, v + i - (i - shared) % k));
+  }
 }

@@ -2,6 +2,8 @@
 #ifndef FG_ENGINE_H
 #define FG_ENGINE_H
 
+#include <stddef.h>
+
 #include "pass.h"
 #include "status.h"
 
@@ -30,10 +32,25 @@ typedef struct {
   int columns;
   /* NULL unless stacked. For each block, its predictor counted from 1, negated for an offset. */
   const int *predictors;
+  /* The last `level_width` columns of the blocks may repeat for each of the `n_levels` of the
+     factor `level_margin`, and `columns` counts them all. A row has nonzeros only in its own
+     level's. */
+  int n_levels, level_width, level_margin;
 } fg_design;
 
+/* Levels never meet, so a symmetric matrix over a design has rows only for the shared columns and
+   for one level: in each level's columns, its own. In the shared columns those rows mean nothing.
+ */
+static inline int fg_matrix_rows(const fg_design *design) {
+  return design->columns - (design->n_levels - 1) * design->level_width;
+}
+
+static inline size_t fg_matrix_size(const fg_design *design) {
+  return (size_t)fg_matrix_rows(design) * design->columns;
+}
+
 /* One sweep over the rows. Apart from `outputs` the results are sums, so passes over disjoint
-   rows add. Matrices are column-major, in host memory, with design->columns rows.
+   rows add. Matrices are column-major, in host memory, and vectors have design->columns.
 
    Each coefficient vector gives every row one linear predictor, and the mode decides what they
    mean: separate fits, a point and a direction, or the several predictors of one model. */
@@ -61,7 +78,7 @@ typedef struct {
 
   double *sums;
   double *scores;
-  double *grams;          /* symmetric, stored whole */
+  double *grams;          /* symmetric, stored whole: see fg_matrix_rows() */
   double *const *outputs; /* each one value per row of the range, or NULL if unwanted */
 } fg_pass;
 
@@ -97,5 +114,14 @@ fg_status fg_run(fg_engine *engine, fg_context *context, const fg_pass *pass);
 
 /* Gives a block its place at the right of a design. */
 void fg_design_append(fg_design *design, fg_block *block, const fg_margin *margins);
+
+/* Makes the last `width` columns of a design repeat for each level of a factor. */
+void fg_design_repeat(fg_design *design, int width, int margin, const fg_margin *margins);
+
+/* For a matrix over the design: adds to its diagonal, and adds alpha times its product with v to
+   `out`. */
+void fg_matrix_add_diagonal(const fg_design *design, const double *diagonal, double *matrix);
+void fg_matrix_add_product(const fg_design *design, double alpha, const double *matrix,
+                           const double *v, double *out);
 
 #endif

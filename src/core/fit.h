@@ -16,7 +16,7 @@ typedef struct {
   double *beta;            /* p; holds the starting values on entry */
   double *outer;           /* n_outer; likewise */
   const double *safe_beta; /* within the range of the link, in case those are not */
-  double *gram;            /* p by p, with Fisher weights */
+  double *gram;            /* fg_working_rows() by p, with Fisher weights */
   double *jacobian;        /* of beta in the outer parameters */
   double *gradient;        /* size */
   double *hessian;         /* size by size */

@@ -4,9 +4,11 @@
 
 #include <stddef.h>
 
+#include "arena.h"
 #include "engine.h"
 
-/* A diagonal block of T, where X T is the working model matrix. */
+/* A diagonal block of T, where X T is the working model matrix. If the design has levels, the last
+   piece stands for each of them in turn. */
 typedef struct {
   int raw_first, raw_count;
   int first, count;
@@ -16,7 +18,9 @@ typedef struct {
 /* FG_GCV with a known scale is UBRE. */
 typedef enum { FG_REML, FG_ML, FG_GCV } fg_method;
 
-typedef struct {
+typedef struct fg_system fg_system;
+
+typedef struct fg_model {
   const fg_design *design;
   int p;
   int n_pieces;
@@ -44,7 +48,17 @@ typedef struct {
   int constant_weights; /* X'WX does not depend on the coefficients */
   int separable;        /* coefficients can drift to infinity, and all have the same units */
   int canonical;        /* observed and Fisher weights are equal */
+
+  /* NULL for a dense system. */
+  fg_system *(*new_system)(const struct fg_model *model, fg_arena *arena);
+  const void *system_options;
 } fg_model;
+
+/* Of a matrix in the working basis: see fg_matrix_rows(). */
+static inline int fg_working_rows(const fg_model *model) {
+  const fg_piece *last = &model->pieces[model->n_pieces - 1];
+  return last->first + last->count;
+}
 
 static inline int fg_n_theta(const fg_model *model) { return model->n_outer - model->n_rho; }
 
@@ -59,7 +73,8 @@ static inline int fg_criterion_size(const fg_model *model) {
 void fg_to_raw(const fg_model *model, int count, const double *working, double *raw);
 void fg_from_raw(const fg_model *model, int count, const double *raw, double *working);
 
-/* raw = T working T', and working = T' raw T. `scratch` holds p by design->columns. */
+/* raw = T working T', and working = T' raw T. `scratch` holds p by design->columns. These are
+   for designs without levels. */
 void fg_form_to_raw(const fg_model *model, const double *working, double *raw, double *scratch);
 void fg_gram_from_raw(const fg_model *model, const double *raw, double *working, double *scratch);
 

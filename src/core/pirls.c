@@ -26,15 +26,17 @@ fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
                                     .saturated_theta = fg_doubles(arena, t)},
                       .ridge = fg_doubles(arena, q),
                       .anchor = fg_doubles(arena, q),
+                      .raw_centre = fg_doubles(arena, q),
                       .sums = fg_doubles(arena, FG_LADDER_STEPS + slopes),
                       .raw_coef = fg_doubles(arena, q * (model->n_outer + 2)),
                       .raw_score = fg_doubles(arena, q * (model->n_outer + 1)),
-                      .raw_matrix = fg_doubles(arena, q * q),
+                      .raw_matrix = fg_doubles(arena, fg_matrix_size(model->design)),
                       .vectors = fg_doubles(arena, p * (model->n_outer + 2))};
   const int two_systems = model->method == FG_GCV && !model->canonical;
   pirls->expansion.fisher_system =
       two_systems ? fg_system_new(model, arena) : pirls->expansion.system;
   fg_criterion_init(&pirls->criterion, model, &pirls->expansion, arena);
+  if (model->centre && !arena->failed) fg_to_raw(model, 1, model->centre, pirls->raw_centre);
   return fg_arena_status(arena);
 }
 
@@ -42,11 +44,8 @@ fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
 static void set_raw_coef(fg_pirls *pirls, int n_coef, const double *coef) {
   const fg_model *model = pirls->model;
   fg_to_raw(model, n_coef, coef, pirls->raw_coef);
-  for (int i = 0; model->centre && n_coef > 0 && i < model->n_pieces; i++) {
-    const fg_piece *t = &model->pieces[i];
-    fg_gemm("NN", t->raw_count, 1, t->count, 1, t->matrix, t->raw_count, model->centre + t->first,
-            model->p, 1, pirls->raw_coef + t->raw_first, t->raw_count);
-  }
+  for (int i = 0; model->centre && n_coef > 0 && i < model->design->columns; i++)
+    pirls->raw_coef[i] += pirls->raw_centre[i];
 }
 
 fg_status fg_pirls_run(fg_pirls *pirls, fg_pass *pass, int n_coef, const double *coef) {
@@ -98,12 +97,12 @@ static void set_ridge(fg_pirls *pirls, const fg_pass *pass) {
     for (int i = 0; i < block->columns; i++)
       pirls->ridge[block->first + i] = pirls->stride > 1 ? weight / (double)pass->count : 0;
   }
+  for (size_t i = fg_matrix_rows(design); i < q; i++) pirls->ridge[i] = pirls->ridge[0];
   memcpy(pirls->anchor, pirls->raw_coef, sizeof(double) * q);
 }
 
 static void load_gram(fg_pirls *pirls, fg_system *system) {
-  const size_t q = pirls->model->design->columns;
-  for (size_t i = 0; i < q; i++) pirls->raw_matrix[i * (q + 1)] += pirls->ridge[i];
+  fg_matrix_add_diagonal(pirls->model->design, pirls->ridge, pirls->raw_matrix);
   fg_system_load(system, pirls->raw_matrix);
 }
 

@@ -17,7 +17,7 @@ typedef struct {
   double barrier; /* see fg_rows */
   double *ridge;  /* on the raw coefficients' distance from `anchor`, while on a subsample */
   int passes;     /* over all the rows */
-  double *anchor, *sums, *raw_coef, *raw_score, *raw_matrix, *vectors;
+  double *anchor, *sums, *raw_centre, *raw_coef, *raw_score, *raw_matrix, *vectors;
 } fg_pirls;
 
 fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,

@@ -4,7 +4,8 @@
 #include "dense.h"
 #include "system.h"
 
-struct fg_system {
+typedef struct {
+  fg_system base;
   const fg_model *model;
   size_t p;
   double *gram, *factor, *inverse;
@@ -15,82 +16,59 @@ struct fg_system {
   double *scratch;  /* p by the raw columns */
   double *products; /* p by p by n_outer + 1, if any columns are coupled */
   int inverted;
-};
+} dense_system;
 
-fg_system *fg_system_new(const fg_model *model, fg_arena *arena) {
-  fg_system *system = fg_take(arena, 1, sizeof *system);
-  if (!system) return NULL;
-  const size_t p = model->p;
-  *system = (fg_system){.model = model,
-                        .p = p,
-                        .gram = fg_doubles(arena, p * p),
-                        .factor = fg_doubles(arena, p * p),
-                        .inverse = fg_doubles(arena, p * p),
-                        .square = fg_doubles(arena, p * p),
-                        .scratch = fg_doubles(arena, p * model->design->columns),
-                        .products =
-                            fg_doubles(arena, model->n_coupled ? p * p * (model->n_outer + 1) : 0),
-                        .sandwich = fg_doubles(arena, model->method == FG_GCV ? p * p : 0),
-                        .penalised = fg_take(arena, p, sizeof(int))};
-  system->reduced = model->method == FG_ML ? fg_doubles(arena, p * p) : system->factor;
-  return system;
-}
-
-void fg_system_load(fg_system *system, const double *raw_gram) {
+static void load(fg_system *base, const double *raw_gram) {
+  dense_system *system = (dense_system *)base;
   fg_gram_from_raw(system->model, raw_gram, system->gram, system->scratch);
 }
 
-const double *fg_system_gram(const fg_system *system) { return system->gram; }
+static const double *gram(const fg_system *base) {
+  const dense_system *system = (const dense_system *)base;
+  return system->gram;
+}
 
-void fg_system_diagonal(const fg_system *system, double *out) {
+static void diagonal(const fg_system *base, double *out) {
+  const dense_system *system = (const dense_system *)base;
   for (size_t i = 0; i < system->p; i++) out[i] = system->gram[i * (system->p + 1)];
 }
 
-void fg_system_multiply(const fg_system *system, const double *v, double *out) {
+static void multiply(const fg_system *base, const double *v, double *out) {
+  const dense_system *system = (const dense_system *)base;
   fg_gemv("N", (int)system->p, (int)system->p, 1, system->gram, v, 0, out);
 }
 
-int fg_system_factor(fg_system *system, const fg_penalty *penalty) {
+static int factor(fg_system *base, const fg_penalty *penalty) {
+  dense_system *system = (dense_system *)base;
   const size_t p = system->p;
   memcpy(system->factor, system->gram, sizeof(double) * p * p);
   fg_penalty_add_to(penalty, system->factor);
   system->inverted = 0;
   for (size_t j = 0; j < p; j++) system->penalised[j] = penalty->diagonal[j] > 0;
-  if (system->reduced != system->factor) {
-    for (size_t j = 0; j < p; j++) {
-      for (size_t i = j; i < p; i++) {
-        const int kept = system->penalised[i] && system->penalised[j];
-        system->reduced[i + j * p] = kept ? system->factor[i + j * p] : i == j;
-      }
-    }
-    if (!fg_cholesky((int)p, system->reduced)) return 0;
-  }
-  return fg_cholesky((int)p, system->factor);
+  return fg_factor_for_method((int)p, system->penalised, system->factor, system->reduced);
 }
 
-double fg_system_log_det(const fg_system *system) {
-  double sum = 0;
-  for (size_t i = 0; i < system->p; i++) sum += log(system->reduced[i * (system->p + 1)]);
-  return 2 * sum;
+static double log_det(const fg_system *base) {
+  const dense_system *system = (const dense_system *)base;
+  return fg_factor_log_det((int)system->p, system->reduced);
 }
 
-void fg_system_solve(const fg_system *system, int count, double *vectors) {
+static void solve(const fg_system *base, int count, double *vectors) {
+  const dense_system *system = (const dense_system *)base;
   fg_cholesky_solve((int)system->p, system->factor, count, vectors);
 }
 
-static const double *inverse_of(fg_system *system) {
+static const double *inverse_of(dense_system *system) {
   if (!system->inverted) {
-    memcpy(system->inverse, system->reduced, sizeof(double) * system->p * system->p);
-    fg_cholesky_invert((int)system->p, system->inverse);
-    for (size_t j = 0; system->reduced != system->factor && j < system->p; j++) {
-      if (!system->penalised[j]) system->inverse[j * (system->p + 1)] = 0;
-    }
+    fg_invert_for_method((int)system->p,
+                         system->reduced != system->factor ? system->penalised : NULL,
+                         system->reduced, system->inverse);
     system->inverted = 1;
   }
   return system->inverse;
 }
 
-static const double *sandwich_of(fg_system *system) {
+static const double *sandwich_of(dense_system *system) {
   const int p = (int)system->p;
   fg_gemm("NN", p, p, p, 1, inverse_of(system), p, system->gram, p, 0, system->square, p);
   fg_gemm("NN", p, p, p, 1, system->square, p, system->inverse, p, 0, system->sandwich, p);
@@ -98,7 +76,7 @@ static const double *sandwich_of(fg_system *system) {
 }
 
 /* Diagonal parts need only the products of the two matrices' entries. */
-static void diagonal_traces(fg_system *system, const double *other, int count,
+static void diagonal_traces(dense_system *system, const double *other, int count,
                             const fg_penalty *parts, double *single, double *pairs) {
   const size_t p = system->p;
   const double *inverse = inverse_of(system);
@@ -119,8 +97,8 @@ static void diagonal_traces(fg_system *system, const double *other, int count,
 }
 
 /* tr(M B_j) and tr(M B_j A B_k), where M is `other`. */
-static void traces(fg_system *system, const double *other, int count, const fg_penalty *parts,
-                   double *raw_grams, double *single, double *pairs) {
+static void any_traces(dense_system *system, const double *other, int count,
+                       const fg_penalty *parts, double *raw_grams, double *single, double *pairs) {
   if (!raw_grams && !system->model->n_coupled) {
     diagonal_traces(system, other, count, parts, single, pairs);
     return;
@@ -148,21 +126,25 @@ static void traces(fg_system *system, const double *other, int count, const fg_p
   }
 }
 
-void fg_system_traces(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
-                      double *single, double *pairs) {
-  traces(system, inverse_of(system), count, parts, raw_grams, single, pairs);
+static void traces(fg_system *base, int count, const fg_penalty *parts, double *raw_grams,
+                   double *single, double *pairs) {
+  dense_system *system = (dense_system *)base;
+  any_traces(system, inverse_of(system), count, parts, raw_grams, single, pairs);
 }
 
-double fg_system_edf(fg_system *system) {
+static double edf(fg_system *base) {
+  dense_system *system = (dense_system *)base;
   return fg_dot(system->p * system->p, inverse_of(system), system->gram);
 }
 
-void fg_system_edf_traces(fg_system *system, int count, const fg_penalty *parts, double *single,
-                          double *pairs) {
-  traces(system, sandwich_of(system), count, parts, NULL, single, pairs);
+static void edf_traces(fg_system *base, int count, const fg_penalty *parts, double *single,
+                       double *pairs) {
+  dense_system *system = (dense_system *)base;
+  any_traces(system, sandwich_of(system), count, parts, NULL, single, pairs);
 }
 
-void fg_system_raw_form(fg_system *system, double *raw) {
+static void raw_form(fg_system *base, double *raw) {
+  dense_system *system = (dense_system *)base;
   const double *form = inverse_of(system);
   if (system->model->method == FG_GCV) {
     const double *sandwich = sandwich_of(system);
@@ -170,4 +152,26 @@ void fg_system_raw_form(fg_system *system, double *raw) {
     form = system->square;
   }
   fg_form_to_raw(system->model, form, raw, system->scratch);
+}
+
+fg_system *fg_dense_system_new(const fg_model *model, fg_arena *arena) {
+  static const fg_system_table table = {load,    gram,   diagonal, multiply,   factor,  solve,
+                                        log_det, traces, edf,      edf_traces, raw_form};
+  dense_system *system = fg_take(arena, 1, sizeof *system);
+  if (!system) return NULL;
+  const size_t p = model->p;
+  *system = (dense_system){
+      .base = {&table},
+      .model = model,
+      .p = p,
+      .gram = fg_doubles(arena, p * p),
+      .factor = fg_doubles(arena, p * p),
+      .inverse = fg_doubles(arena, p * p),
+      .square = fg_doubles(arena, p * p),
+      .scratch = fg_doubles(arena, p * model->design->columns),
+      .products = fg_doubles(arena, model->n_coupled ? p * p * (model->n_outer + 1) : 0),
+      .sandwich = fg_doubles(arena, model->method == FG_GCV ? p * p : 0),
+      .penalised = fg_take(arena, p, sizeof(int))};
+  system->reduced = model->method == FG_ML ? fg_doubles(arena, p * p) : system->factor;
+  return &system->base;
 }

@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "levels/pass.h"
 #include "sweep.h"
 
 typedef struct {
   fg_arena arena;
   const fg_kernels *kernels;
   fg_cpu_margin *margins;
+  fg_level_cache sorted;
 } cpu_state;
 
 /* Copies `count` rows of `width` into rows of `pitch`, with a vector to spare at the end. */
@@ -180,7 +182,8 @@ static fg_status run_pooled(fg_engine *engine, fg_context *context, const fg_pas
 }
 
 static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
-  return run_pooled(engine, context, pass, NULL);
+  cpu_state *state = engine->state;
+  return fg_run_with_levels(engine, context, pass, &state->sorted, run_pooled);
 }
 
 typedef struct {
@@ -214,7 +217,9 @@ static fg_status extent(fg_engine *engine, fg_context *context, const fg_block *
 
 static void release(fg_engine *engine) {
   cpu_state *state = engine->state;
-  if (state) fg_arena_free(&state->arena);
+  if (!state) return;
+  fg_level_cache_release(&state->sorted);
+  fg_arena_free(&state->arena);
   free(state);
   engine->state = NULL;
 }

@@ -29,7 +29,8 @@ static fg_status run_pooled(fg_engine *engine, fg_context *context, const fg_pas
 }
 
 static fg_status run(fg_engine *engine, fg_context *context, const fg_pass *pass) {
-  return run_pooled(engine, context, pass, NULL);
+  fg_resident *resident = engine->state;
+  return fg_run_with_levels(engine, context, pass, &resident->sorted, run_pooled);
 }
 
 static fg_status extent(fg_engine *engine, fg_context *context, const fg_block *block,
@@ -42,6 +43,7 @@ static void release(fg_engine *engine) {
   fg_resident *resident = engine->state;
   fg_context ignored = {0};
   if (!resident) return;
+  fg_level_cache_release(&resident->sorted);
   /* In a forked child the device memory is the parent's. */
   if (!fg_in_forked_child() && fg_gpu_enter(&ignored) == FG_OK) {
     fg_resident_free(resident);

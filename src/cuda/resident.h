@@ -6,6 +6,7 @@
 #include "core/engine.h"
 #include "device.h"
 #include "gpu.h"
+#include "levels/pass.h"
 #include "modules.h"
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
   double tile_bytes;                /* the most memory that a pass's tiles may take */
   double *workspace;
   size_t workspace_size;
+  fg_level_cache sorted;
 } fg_resident;
 
 fg_status fg_resident_upload(fg_resident *resident, const fg_engine *engine, fg_context *context);
