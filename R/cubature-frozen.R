@@ -22,12 +22,12 @@ freeze <- function(engine, model, fit, family, scale, session) {
   gram <- fit$gram %||% if (model$canonical) observed else pass("fisher", TRUE)$grams[[1]]
   sp <- node_sp(model, rbind(fit$rho))
   # Negative weights could make the observed information indefinite under a light penalty.
-  hessian <- Find(is_semidefinite, list(observed, gram))
+  hessian <- Find(is_semidefinite, c(list(observed), if (!model$canonical) list(gram)))
   c(
     frozen,
     list(
       gram = reported_gram(frozen, gram, sp),
-      hessian = hessian %||% nearest_information(model, list(gram = gram, sp = sp)),
+      hessian = hessian %||% pass("fisher", TRUE)$grams[[1]],
       score = drop(found$scores),
       offset = found$deviances / (2 * scale)
     )

@@ -210,6 +210,14 @@ test_on_devices("models with several linear predictors are integrated too", {
   }
 })
 
+test_that("an indefinite observed information does not mislead the rule", {
+  skip_if_not_installed("MASS")
+  formulas <- list(accel ~ s(times, k = 20, bs = "ad"), ~ s(times))
+  fit <- fastgam(formulas, mgcv::gaulss(), MASS::mcycle, covariance = "cubature")
+  expect_gte(fit$cubature$ess, 127 / 2)
+  expect_covariance(fit$Vc)
+})
+
 test_that("the criterion that chose the fit does not matter", {
   d <- cubature_data(waves, poisson())
   fit <- fastgam(two, poisson(), d, covariance = "cubature")
