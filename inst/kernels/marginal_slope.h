@@ -53,34 +53,29 @@ FG_ROW fg_real fg_rigid_third(const fg_rigid *e, int i, int j, int k) {
 }
 
 /* Uniform cubic B-splines that fade to zero outside their knots. */
+enum { FG_PADDING = 4 };
+
 typedef struct {
-  const double *coef;
+  const double *coef; /* with FG_PADDING zeros on either side */
   int count;
   int place; /* of the first among a row's coordinates */
   double low, rate;
 } fg_deviation;
 
-/* At any x four are nonzero, from number cell - 3. Lanes differ in their cell, but by little, so
-   the code visits each cell from `first` to `last` under a mask. On the GPU that is one visit. */
+/* At any x four are nonzero, from number cell - 3. */
 typedef struct {
   fg_real cell;
-  int first, last;
   fg_real basis[4], slope[4];
   fg_real value, d1, d2;
 } fg_deviation_point;
 
 FG_ROW fg_deviation_point fg_deviation_at(const fg_deviation *spline, fg_real x) {
-  fg_deviation_point point = {0};
-  point.last = -1;
-  if (spline->count == 0) return point;
+  fg_deviation_point point;
   const double rate = spline->rate;
   const fg_real position = (x - spline->low) * rate;
   const fg_real inside =
       fg_select(position > -0.5, fg_at_most(position, spline->count + 3.5), fg_splat(-0.5));
   point.cell = fg_round(inside - 0.5);
-  point.first = (int)fg_lane_least(point.cell);
-  point.last = -(int)fg_lane_least(-point.cell);
-
   const fg_real t = inside - point.cell;
   const fg_real s = 1.0 - t;
   point.basis[0] = s * s * s * (1. / 6);
@@ -92,14 +87,10 @@ FG_ROW fg_deviation_point fg_deviation_at(const fg_deviation *spline, fg_real x)
   point.slope[2] = rate * s * (2.0 - 1.5 * s);
   point.slope[3] = 0.5 * rate * t * t;
   const fg_real bend[4] = {s, 3.0 * t - 2.0, 3.0 * s - 2.0, t};
+  point.value = point.d1 = point.d2 = fg_splat(0);
   FG_UNROLL
   for (int m = 0; m < 4; m++) {
-    fg_real coef = fg_splat(0);
-    for (int cell = point.first; cell <= point.last; cell++) {
-      const int j = cell - 3 + m;
-      if (j >= 0 && j < spline->count)
-        coef = fg_select(point.cell == (double)cell, fg_splat(spline->coef[j]), coef);
-    }
+    const fg_real coef = fg_lookup(spline->coef + m - 3, point.cell);
     point.value += coef * point.basis[m];
     point.d1 += coef * point.slope[m];
     point.d2 += coef * bend[m] * (rate * rate);
@@ -129,15 +120,18 @@ FG_ROW double fg_node_weight(int k) {
 typedef struct {
   fg_deviation warp, link;
   fg_real q, b, a;
+  double coef[FG_MAX_SHAPES + 3 * FG_PADDING];
 } fg_flex;
 
 FG_ROW fg_real fg_normal_density(fg_real x) { return 0.3989422804014327 * fg_exp(-0.5 * x * x); }
 
 /* Solves for a by Halley's method on the logarithm of the smaller tail, within a bracket. */
 FG_LONG_ROW fg_real fg_calibrate(const fg_flex *flex) {
-  double warped[FG_NODES];
-  for (int k = 0; k < FG_NODES; k++)
-    warped[k] = FG_LANE(fg_deviation_at(&flex->warp, fg_splat(fg_node(k))).value, 0);
+  double warped[FG_NODES + FG_LANES];
+  for (int k = 0; k < FG_NODES; k += FG_LANES) {
+    for (int lane = 0; lane < FG_LANES; lane++) warped[k + lane] = fg_node(k + lane);
+    fg_store(warped + k, fg_deviation_at(&flex->warp, fg_load(warped + k)).value);
+  }
   const fg_real sign = fg_select(flex->q > 0.0, fg_splat(-1), fg_splat(1));
   const fg_real target = fg_probit(sign * flex->q).success.log_p;
   const fg_real unit = fg_sqrt(1.0 + flex->b * flex->b);
@@ -146,16 +140,23 @@ FG_LONG_ROW fg_real fg_calibrate(const fg_flex *flex) {
   fg_mask going = unit > 0.0;
   for (int i = 0; i < 60 && fg_any(going); i++) {
     fg_real tail = fg_splat(0), first = tail, second = tail;
+    /* Short loops let the processor overlap several nodes' chains of dependent operations. */
+    fg_real etas[FG_NODES], rates[FG_NODES], bends[FG_NODES], densities[FG_NODES];
     for (int k = 0; k < FG_NODES; k++) {
       const fg_real u = a + flex->b * fg_node(k);
       const fg_deviation_point link = fg_deviation_at(&flex->link, u);
-      const fg_real eta = u + flex->b * warped[k] + link.value;
-      const fg_real density = fg_node_weight(k) * fg_normal_density(eta);
-      const fg_real beyond = density * fg_mills(fg_abs(eta));
-      const fg_real rate = 1.0 + link.d1;
-      tail += fg_select(sign * eta > 0.0, fg_node_weight(k) - beyond, beyond);
-      first += density * rate;
-      second += density * (link.d2 - eta * rate * rate);
+      etas[k] = u + flex->b * warped[k] + link.value;
+      rates[k] = 1.0 + link.d1;
+      bends[k] = link.d2;
+    }
+    for (int k = 0; k < FG_NODES; k++) {
+      densities[k] = fg_node_weight(k) * fg_normal_density(etas[k]);
+      first += densities[k] * rates[k];
+      second += densities[k] * (bends[k] - etas[k] * rates[k] * rates[k]);
+    }
+    for (int k = 0; k < FG_NODES; k++) {
+      const fg_real beyond = densities[k] * fg_mills(fg_abs(etas[k]));
+      tail += fg_select(sign * etas[k] > 0.0, fg_node_weight(k) - beyond, beyond);
     }
     const fg_real newton = sign * (target - fg_log(tail)) * tail / first;
     const fg_real bend = second / first - sign * first / tail;
@@ -188,7 +189,9 @@ FG_ROW fg_index fg_index_at(const fg_flex *flex, fg_real z) {
   return index;
 }
 
-/* The entries of D that belong to one cell of a spline, with the coordinate of each, or -1. */
+/* The entries of D that belong to one cell of a spline, with the coordinate of each, or -1. Lanes
+   differ in their cell, but by little, so the code visits each cell under a mask. On the GPU that
+   is one visit. */
 typedef struct {
   fg_real d[4];
   fg_mask here;
@@ -227,6 +230,10 @@ FG_ROW void fg_add_products(const fg_joint_row *out, const fg_cell *later, const
    times `curved`. All are in the coordinates (a, b, warp, deviation). */
 FG_ROW void fg_add_index(const fg_flex *flex, const fg_index *index, fg_real linear, fg_real outer,
                          fg_real curved, fg_real *sum, const fg_joint_row *out) {
+  const int first_warp = (int)fg_lane_least(index->warp.cell);
+  const int last_warp = flex->warp.count ? -(int)fg_lane_least(-index->warp.cell) : -2;
+  const int first_link = (int)fg_lane_least(index->link.cell);
+  const int last_link = flex->link.count ? -(int)fg_lane_least(-index->link.cell) : -2;
   const fg_real by_a = outer * index->d[0];
   const fg_real by_b = outer * index->d[1];
   const fg_real bend = curved * index->link.d2;
@@ -236,7 +243,7 @@ FG_ROW void fg_add_index(const fg_flex *flex, const fg_index *index, fg_real lin
   fg_add_hessian(out, 1, 0, by_a * index->d[1] + bend * index->z);
   fg_add_hessian(out, 1, 1, by_b * index->d[1] + bend * index->z * index->z);
 
-  for (int h = index->warp.first; h <= index->warp.last; h++) {
+  for (int h = first_warp; h <= last_warp; h++) {
     const fg_cell warp = fg_cell_of(&flex->warp, &index->warp, h, flex->b);
     FG_UNROLL
     for (int m = 0; m < 4; m++) {
@@ -249,7 +256,7 @@ FG_ROW void fg_add_index(const fg_flex *flex, const fg_index *index, fg_real lin
     }
     fg_add_products(out, &warp, &warp, outer);
   }
-  for (int w = index->link.first; w <= index->link.last; w++) {
+  for (int w = first_link; w <= last_link; w++) {
     const fg_cell link = fg_cell_of(&flex->link, &index->link, w, fg_splat(1));
     FG_UNROLL
     for (int m = 0; m < 4; m++) {
@@ -260,25 +267,30 @@ FG_ROW void fg_add_index(const fg_flex *flex, const fg_index *index, fg_real lin
       fg_add_hessian(out, link.place[m], 1, by_b * link.d[m] + tilt * index->z);
     }
     fg_add_products(out, &link, &link, outer);
-    for (int h = index->warp.first; h <= index->warp.last; h++) {
+    for (int h = first_warp; h <= last_warp; h++) {
       const fg_cell warp = fg_cell_of(&flex->warp, &index->warp, h, flex->b);
       fg_add_products(out, &link, &warp, outer);
     }
   }
 }
 
-FG_ROW fg_flex fg_flex_at(const fg_cursor *at) {
+FG_ROW void fg_set_flex(const fg_cursor *at, fg_flex *flex) {
   const fg_family *family = at->family;
   const int n_warp = family->n_warp;
   const int n_link = family->n_theta - n_warp;
-  fg_flex flex = {
-      {family->shape, n_warp, 2, -FG_WARP_REACH, fg_spline_rate(family, 0)},
-      {family->shape + n_warp, n_link, 2 + n_warp, family->limits[0], fg_spline_rate(family, 1)},
-      fg_get(at, at->rows->eta, 0),
-      fg_get(at, at->rows->eta, 1),
-      fg_splat(0)};
-  flex.a = fg_calibrate(&flex);
-  return flex;
+  double *warp_coef = flex->coef + FG_PADDING;
+  double *link_coef = warp_coef + n_warp + FG_PADDING;
+  for (int j = 0; j < family->n_theta + 3 * FG_PADDING; j++) flex->coef[j] = 0;
+  for (int j = 0; j < n_warp; j++) warp_coef[j] = family->shape[j];
+  for (int j = 0; j < n_link; j++) link_coef[j] = family->shape[n_warp + j];
+  const fg_deviation warp = {warp_coef, n_warp, 2, -FG_WARP_REACH, fg_spline_rate(family, 0)};
+  const fg_deviation link = {link_coef, n_link, 2 + n_warp, family->limits[0],
+                             n_link ? fg_spline_rate(family, 1) : 0};
+  flex->warp = warp;
+  flex->link = link;
+  flex->q = fg_get(at, at->rows->eta, 0);
+  flex->b = fg_get(at, at->rows->eta, 1);
+  flex->a = fg_calibrate(flex);
 }
 
 /* By the implicit function theorem, the Hessian is J'(w D D' - s E + kappa F2) J but for one term
@@ -286,7 +298,8 @@ FG_ROW fg_flex fg_flex_at(const fg_cursor *at) {
    observed score all add into one matrix, which is transformed once. */
 FG_LONG_ROW void fg_flex_row(const fg_cursor *at, fg_depth depth, const fg_joint_row *out) {
   const int r = out->count;
-  const fg_flex flex = fg_flex_at(at);
+  fg_flex flex;
+  fg_set_flex(at, &flex);
   const fg_index observed = fg_index_at(&flex, fg_get(at, at->rows->trials, 0));
   const fg_row probit = fg_binomial_row(at->y, fg_probit(observed.eta));
   fg_set(out, 0, probit.deviance);

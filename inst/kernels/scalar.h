@@ -21,6 +21,7 @@ FG_ROW void fg_store(double *to, fg_real x) { *to = x; }
 FG_ROW fg_real fg_select(fg_mask when, fg_real yes, fg_real no) { return when ? yes : no; }
 FG_ROW int fg_any(fg_mask when) { return when; }
 FG_ROW double fg_lane_least(fg_real x) { return x; }
+FG_ROW fg_real fg_lookup(const double *table, fg_real index) { return table[(int)index]; }
 FG_ROW fg_real fg_abs(fg_real x) { return fabs(x); }
 FG_ROW fg_real fg_round(fg_real x) { return rint(x); }
 FG_ROW fg_real fg_sqrt(fg_real x) { return sqrt(x); }

@@ -64,6 +64,15 @@ FG_ROW double fg_lane_least(fg_real x) {
   return x[0];
 }
 
+/* For small whole numbers, which may be negative. */
+FG_ROW fg_real fg_lookup(const double *table, fg_real index) {
+  const fg_mask places = (fg_mask)(index + FG_ROUNDER) - (fg_mask)fg_splat(FG_ROUNDER);
+  fg_real found = index;
+  FG_UNROLL
+  for (int i = 0; i < FG_LANES; i++) found[i] = table[places[i]];
+  return found;
+}
+
 FG_ROW fg_real fg_abs(fg_real x) { return (fg_real)((fg_bits)x & 0x7fffffffffffffffULL); }
 FG_ROW fg_real fg_round(fg_real x) { return (x + FG_ROUNDER) - FG_ROUNDER; }
 
