@@ -34,6 +34,19 @@ construct_foreign <- function(spec, rows, knots) {
 }
 
 foreign_margin <- function(smooth, rows) {
+  if (is_sharded(rows)) {
+    smooth$X <- NULL
+  }
+  columns <- margin_columns(
+    rows,
+    ncol(Predict.matrix(smooth, as.list(spread_rows(rows, 2, smooth$term)))),
+    foreign_columns,
+    smooth
+  )
+  c(stored_margin(columns), list(map = diag(length(columns))))
+}
+
+foreign_columns <- function(rows, smooth) {
   x <- smooth[["X"]]
   if (NROW(x) != nrow(rows$frame)) {
     x <- Predict.matrix(smooth, as.list(rows$frame)[smooth$term])
@@ -41,5 +54,5 @@ foreign_margin <- function(smooth, rows) {
   if (!all(is.finite(x))) {
     abort("term", "The basis of `%s` is not finite at every row.", smooth$label)
   }
-  c(stored_margin(matrix_columns(x)), list(map = diag(ncol(x))))
+  matrix_columns(x)
 }

@@ -1,5 +1,9 @@
 # Bases with a column for each level of a factor: random effects and Markov random fields.
 
+level_margin <- function(rows, name) {
+  factor_margin(margin_column(rows, frame_column, name), nlevels(rows$frame[[name]]))
+}
+
 # A random effect of one variable. New data may add levels, which have no effect.
 random_margin <- function(smooth, rows) {
   x <- rows$frame[[smooth$term]]
@@ -7,7 +11,7 @@ random_margin <- function(smooth, rows) {
     return(c(stored_margin(list(column_values(rows, smooth$term))), list(map = diag(1))))
   }
   known <- attr(x, "fitted_levels") %||% nlevels(x)
-  c(factor_margin(x, nlevels(x)), list(map = diag(1, nlevels(x), known)))
+  c(level_margin(rows, smooth$term), list(map = diag(1, nlevels(x), known)))
 }
 
 random_leaf <- function(name) structure(list(term = name), class = "random.effect")
@@ -40,7 +44,7 @@ construct_field <- function(spec, rows, knots) {
   if (k < 0 || k == smooth$bs.dim) {
     return(smooth)
   }
-  counts <- tabulate(x, nlevels(x))[match(levels(smooth$knots), levels(x))]
+  counts <- level_counts(rows, spec$term)[match(levels(smooth$knots), levels(x))]
   truncate_field(smooth, k, pmax(counts, 1, na.rm = TRUE))
 }
 
@@ -71,5 +75,5 @@ field_margin <- function(smooth, rows) {
     )
   }
   map <- smooth[["P"]] %||% diag(nlevels(smooth$knots))
-  c(factor_margin(x, nlevels(x)), list(map = map[region, , drop = FALSE]))
+  c(level_margin(rows, smooth$term), list(map = map[region, , drop = FALSE]))
 }

@@ -89,7 +89,7 @@ given_radial_knots <- function(spec, rows, knots, shift) {
     abort("term", "The knots for %s must all have the same length.", quoted(spec$term))
   }
   points <- shifted_points(lapply(knots[spec$term], as.double), shift)
-  if (nrow(points) > length(column_values(rows, spec$term[1]))) {
+  if (nrow(points) > row_count(rows)) {
     warn("knots", "`%s` has more knots than there are rows, so they were ignored.", spec$label)
     return(NULL)
   }

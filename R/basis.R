@@ -102,7 +102,20 @@ construct_basis <- function(spec, rows, knots) {
   if (spec$dim > 1 && !is.null(native) && !isTRUE(native$multivariate)) {
     abort("term", "The basis `bs = \"%s\"` in `%s` takes one variable.", name, spec$label)
   }
+  if (!isTRUE(native$takes_factors)) {
+    # P-splines ask only for the range, which is always exact.
+    label <- if (!identical(native$construct, construct_p_spline)) spec$label
+    rows <- basis_rows(rows, spec$term, label, construction_bytes(spec, native))
+  }
   (native$construct %||% construct_foreign)(spec, rows, knots)
+}
+
+# The memory that constructing a basis takes, for each row.
+construction_bytes <- function(spec, native) {
+  if (is.null(native) || basis_name(spec) == "ad") {
+    return(32 * basis_size(spec, 10))
+  }
+  if (spec$dim == 1) sorting_bytes else 48 + 32 * spec$dim
 }
 
 start_basis <- function(spec, rows, knots, margins) {

@@ -12,6 +12,12 @@
 #'   of [pcg_solve()]. The answer is the same. The criterion needs the factor either way, so `"pcg"`
 #'   saves no time.
 #' @param progress Whether a fit that lasts over two seconds shows its progress.
+#' @param keep_data Whether the fit keeps its rows: see [fastgam_rowless]. By default it does, unless
+#'   they come in shards.
+#' @param memory_mb Megabytes that each process may spend on shards: half on keeping rows, and half
+#'   on placing knots. `cache_mb` is extra. See [fastgam_shards].
+#' @param scratch The folder from which rows that are not kept are streamed, on each process's own
+#'   machine. By default it is [tempdir()].
 #' @return A list of the settings.
 #' @examples
 #' fastgam(mpg ~ s(wt), data = mtcars, control = fastgam_control(tolerance = 1e-8))
@@ -21,14 +27,23 @@ fastgam_control <- function(
   max_iterations = 100,
   cache_mb = 4096,
   progress = interactive(),
-  solver = c("cholesky", "pcg")
+  solver = c("cholesky", "pcg"),
+  keep_data = NULL,
+  memory_mb = 2048,
+  scratch = NULL
 ) {
+  if (!is.null(scratch) && !(is.character(scratch) && length(scratch) == 1 && !is.na(scratch))) {
+    abort("argument", "`scratch` must be the path of a folder.")
+  }
   list(
     tolerance = check_positive(tolerance, "tolerance"),
     max_iterations = check_count(max_iterations, "max_iterations", 1e6),
     cache_mb = check_number(cache_mb, "cache_mb", "zero or more", function(x) x >= 0),
     progress = check_flag(progress, "progress"),
-    solver = check_choice(solver, "solver", c("cholesky", "pcg"))
+    solver = check_choice(solver, "solver", c("cholesky", "pcg")),
+    keep_data = if (!is.null(keep_data)) check_flag(keep_data, "keep_data"),
+    memory_mb = check_number(memory_mb, "memory_mb", "zero or more", function(x) x >= 0),
+    scratch = scratch
   )
 }
 

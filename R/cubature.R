@@ -50,6 +50,7 @@ cubature_covariance <- function(
   if (!inherits(fit, "fastgam")) {
     abort("argument", "`fit` must come from `fastgam()`.")
   }
+  check_has_rows(fit, "Unlike `fastgam(covariance = \"cubature\")`, `cubature_covariance()`")
   nodes <- check_number(nodes, "nodes", "a whole number from 7 to 100,000", function(x) {
     x >= 7 && x <= 1e5 && x == round(x)
   })

@@ -53,7 +53,7 @@ build_design <- function(parsed, rows, response, options, session) {
   margins <- new_margins()
   started <- start_design(parsed, rows, options, margins, session)
   passes <- if (response$family$variant == "gaussian identity") 4 else 8
-  engine <- open_engine(session, nrow(rows$frame), margins, response, started$blocks, passes)
+  engine <- open_model_engine(session, rows, margins, response, started$blocks, passes)
   list(engine = engine, design = finish_design(started, rows, engine, options))
 }
 

@@ -84,17 +84,19 @@ run_pass <- function(
   theta = NULL,
   in_theta = FALSE,
   fisher = FALSE,
+  barrier = 0,
+  pair = c(0L, 0L),
   table = NULL,
   keep = integer()
 ) {
   request <- c(mget(names(formals(run_pass))[-1]), first = 0, count = 0)
-  result <- if (is.null(engine$relay)) {
-    .Call(ffi_pass, engine$handle, request)
-  } else {
-    engine$relay(request)
-  }
+  result <- send_pass(engine, request)
   names(result$outputs) <- names(keep)
   result
+}
+
+send_pass <- function(engine, request) {
+  if (is.null(engine$relay)) .Call(ffi_pass, engine$handle, request) else engine$relay(request)
 }
 
 # The result of a pass, from its results on consecutive parts of the rows.
@@ -114,11 +116,17 @@ column_means <- function(engine, blocks) {
 
 # The largest absolute row sum of a block whose margins are each multiplied by a map.
 infinity_norm <- function(engine, block, maps) {
+  if (!is.null(engine$pool)) {
+    return(over_engines(engine, list(block), largest, infinity_norm, block, maps))
+  }
   .Call(ffi_extent, engine$handle, list(block), lapply(maps, t))
 }
 
 # The same for any map of the whole block, a few columns at a time.
 mapped_norm <- function(engine, block, map) {
+  if (!is.null(engine$pool)) {
+    return(over_engines(engine, list(block), largest, mapped_norm, block, map))
+  }
   sums <- 0
   for (own in split(seq_len(ncol(map)), seq_len(ncol(map)) %/% 16)) {
     columns <- run_pass(

@@ -3,25 +3,36 @@
 # Returns the `guess` at each row's eta, and a constant `level` at which the deviance is finite.
 start_custom <- function(engine, ones, response, session) {
   family <- response$family$object
-  offset <- response$offset %||% 0
-  level <- best_level_on_grid(engine, ones, response, session)
+  local <- response$sample %||% response
+  level <- best_level_on_grid(engine, ones, local, session)
   if (!is.null(level) && is.null(family$derivatives)) {
-    check_derivatives(response, level + offset, engine$device, session)
+    check_derivatives(local, level + (local$offset %||% 0), engine$device, session)
   }
   if (is.null(family$start)) {
     level <- best_constant(engine, ones, level)$level
-    return(list(level = level, guess = rep_len(level + offset, engine$n)))
+  }
+  if (!is.null(response$sample)) {
+    over_parts(engine$pool, set_custom_guess, level)
+    return(list(level = level))
+  }
+  list(level = level, guess = custom_guess(response, level))
+}
+
+custom_guess <- function(response, level) {
+  family <- response$family$object
+  if (is.null(family$start)) {
+    return(rep_len(level + (response$offset %||% 0), length(response$y)))
   }
   guess <- as.double(explaining("family", "`start` failed", family$start(response$y)))
   if (!all(is.finite(guess))) {
     abort("family", "`start` is not finite at y = %g.", response$y[!is.finite(guess)][1])
   }
-  list(level = level, guess = guess)
+  guess
 }
 
 # Nothing is known of eta's range or units, so the grid spans many orders of magnitude.
 best_level_on_grid <- function(engine, ones, response, session) {
-  spread <- unique(round(seq(1, engine$n, length.out = 200)))
+  spread <- unique(round(seq(1, length(response$y), length.out = 200)))
   y <- response$y[spread]
   grid <- unique(c(
     0,
@@ -47,8 +58,8 @@ best_level_on_grid <- function(engine, ones, response, session) {
   }
   every <- deviances(
     response$y,
-    rep_len(grid[ranked[1]] + (response$offset %||% 0), engine$n),
-    rep_len(response$prior %||% 1, engine$n)
+    rep_len(grid[ranked[1]] + (response$offset %||% 0), length(response$y)),
+    rep_len(response$prior %||% 1, length(response$y))
   )
   abort(
     "response",

@@ -33,7 +33,8 @@
 #' @param formula A formula, or a list of them, as for [mgcv::gam()].
 #' @param family A family object, a function that returns one, or the function's name.
 #' @param data A data frame, list or environment. Variables that it lacks are taken from the
-#'   formula's environment.
+#'   formula's environment. For data larger than memory, an Arrow dataset or query, or a list of
+#'   shards, each a data frame or a function that returns one: see [fastgam_shards].
 #' @param weights Prior weights, none negative.
 #' @param subset The rows to use.
 #' @param na.action What to do about missing values; by default, the option `na.action`.
@@ -52,6 +53,8 @@
 #'   smoothing parameters: `"laplace"` linearises as `gam()` does, and `"cubature"` integrates with
 #'   [cubature_covariance()], whose attributes become the fit's `cubature`. The AIC is the same for
 #'   both.
+#' @param cluster A cluster from [parallel::makeCluster()] or `mirai::make_cluster()`, whose workers
+#'   are to hold the rows: see [fastgam_shards].
 #' @param discrete,nthreads For calls written for `bam()`. `nthreads` stands for `threads`, and
 #'   `discrete` has no effect, since the fit is always exact.
 #' @param control Settings from [fastgam_control()].
@@ -89,6 +92,7 @@ fastgam <- function(
   threads = getOption("fastgam.threads"),
   ...,
   covariance = c("laplace", "cubature"),
+  cluster = NULL,
   discrete = NULL,
   nthreads = NULL
 ) {
@@ -115,18 +119,33 @@ fastgam <- function(
   if (is.matrix(data)) {
     data <- as.data.frame(data)
   }
+  check_cluster(cluster)
+  sharded <- is_shard_source(data)
+  if (sharded && isTRUE(control$keep_data)) {
+    abort("argument", "A fit to shards keeps no rows, so `keep_data` cannot be TRUE.")
+  }
   joint <- family$variant == "joint"
-  parsed <- if (joint) parse_formulas(formula, family, data) else parse_formula(formula, data)
+  heading <- if (sharded) source_heading(data, formula) else data
+  parsed <- if (joint) parse_formulas(formula, family, heading) else parse_formula(formula, heading)
 
   with_session(device, threads, control, function(session) {
-    rows <- model_rows(parsed, data, call, na.action, session$threads)
+    if (sharded || !is.null(cluster)) {
+      open_pool(session, cluster, threads)
+    }
+    rows <- if (sharded) {
+      sharded_model_rows(parsed, data, call, na.action, session)
+    } else {
+      model_rows(parsed, data, call, na.action, session$threads)
+    }
     response <- read_response(rows, family)
     fit <- if (joint) fit_joint else fit_single
     fields <- c(
       fit(parsed, rows, response, options, criterion, data, session),
       list(call = call, control = control, format_version = format_version)
     )
-    structure(Filter(Negate(is.null), fields), class = c("fastgam", "gam", "glm", "lm"))
+    fields <- Filter(Negate(is.null), fields)
+    fit <- structure(fields, class = c("fastgam", "gam", "glm", "lm"))
+    if (control$keep_data %||% !sharded) fit else without_data(fit, rows, response, parsed, data)
   })
 }
 

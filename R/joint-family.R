@@ -1,11 +1,14 @@
 # Families with several linear predictors. For each: `start(family, y, weights)` gives the constant
 # `levels` to start from and each predictor's typical `weights` there, and `finish(...)` the fields
-# of the fit that depend on the family.
+# of the fit that depend on the family. Its deviances are sums over the rows that it is given, and it
+# takes the null model from the `overall` response.
 
 weighted_moments <- function(y, weights) {
   mean <- sum(weights * y) / sum(weights)
   list(mean = mean, variance = sum(weights * (y - mean)^2) / sum(weights))
 }
+
+overall_mean <- function(overall) weighted_moments(overall$y, overall$weights)$mean
 
 category_shares <- function(y, weights, count) {
   vapply(0:count, function(k) sum(weights[y == k]), 0) / sum(weights)
@@ -32,10 +35,10 @@ joint_families <- list(
         weights = c((link$mu.eta(level) / spread)^2, 2)
       )
     },
-    finish = function(family, eta, y, weights, ...) {
+    finish = function(family, eta, y, weights, overall, ...) {
       fitted <- apply_links(family, eta)
       deviance <- function(mu) sum(weights * ((y - mu) * fitted[, 2])^2)
-      list(fitted, deviance(fitted[, 1]), deviance(weighted_moments(y, weights)$mean))
+      list(fitted, deviance(fitted[, 1]), deviance(overall_mean(overall)))
     }
   ),
   gammals = list(
@@ -47,10 +50,10 @@ joint_families <- list(
         weights = c(exp(-log_scale), 0.5)
       )
     },
-    finish = function(family, eta, y, weights, ...) {
+    finish = function(family, eta, y, weights, overall, ...) {
       fitted <- cbind(exp(eta[, 1]), family$linfo[[2]]$linkinv(eta[, 2]))
       deviance <- function(mu) sum(weights * gamma_deviance(y, mu) * exp(-fitted[, 2]))
-      list(fitted, deviance(fitted[, 1]), deviance(weighted_moments(y, weights)$mean))
+      list(fitted, deviance(fitted[, 1]), deviance(overall_mean(overall)))
     }
   ),
   multinom = list(
@@ -58,9 +61,9 @@ joint_families <- list(
       shares <- category_shares(y, weights, family$n_predictors)
       list(levels = log(shares[-1] / shares[1]), weights = shares[-1] * (1 - shares[-1]))
     },
-    finish = function(family, eta, y, weights, loglik, ...) {
-      shares <- category_shares(y, weights, ncol(eta))
-      list(eta, -2 * loglik, -2 * sum(weights) * sum(shares * log(shares)))
+    finish = function(family, eta, y, weights, overall, loglik, ...) {
+      shares <- category_shares(overall$y, overall$weights, ncol(eta))
+      list(eta, -2 * loglik, -2 * sum(weights * log(shares)[y + 1]))
     }
   ),
   "marginal slope" = list(
@@ -69,9 +72,9 @@ joint_families <- list(
       level <- stats::qnorm(risk)
       list(levels = c(level, 0), weights = rep(stats::dnorm(level)^2 / (risk * (1 - risk)), 2))
     },
-    finish = function(family, eta, y, weights, loglik, risk) {
+    finish = function(family, eta, y, weights, overall, loglik, risk) {
       deviance <- function(mu) sum(stats::binomial()$dev.resids(y, mu, weights))
-      list(risk, deviance(risk), deviance(rep(weighted_moments(y, weights)$mean, length(y))))
+      list(risk, deviance(risk), deviance(rep(overall_mean(overall), length(y))))
     }
   )
 )

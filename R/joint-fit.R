@@ -10,7 +10,11 @@ fit_joint <- function(parsed, rows, response, options, criterion, data, session)
   }
   family <- response$family
   response$offset <- NULL
-  response$trials <- read_score(family$object, rows)
+  response$trials <- if (is_sharded(rows)) {
+    prepare_joint_parts(rows, family$object)
+  } else {
+    read_score(family$object, rows)
+  }
   margins <- new_margins()
   started <- lapply(parsed$parts, start_design, rows, options, margins, session)
   offsets <- lapply(started, function(design) formula_offset(design$pterms, rows))
@@ -20,9 +24,9 @@ fit_joint <- function(parsed, rows, response, options, criterion, data, session)
     rep("The formulas' largest term", length(blocks))
   )
   open <- function(family) {
-    open_engine(
+    open_model_engine(
       session,
-      nrow(rows$frame),
+      rows,
       margins,
       replace(response, "family", list(family)),
       blocks,
@@ -48,11 +52,17 @@ fit_joint <- function(parsed, rows, response, options, criterion, data, session)
   models <- predictor_models(designs, offsets, engine, response, criterion)
   model <- stack_models(models, blocks)
   fit <- fit_working_model(model, engine, session$control)
-  eta <- function() joint_predictors(engine, models, offsets, fit$beta)
+  predictors <- function() list(models = models, offsets = offsets, beta = fit$beta)
   if (length(wanted) > 0) {
     # The rigid fit is the pilot that places the link deviation, and the start of the flexible one.
-    rows$frame[["(index)"]] <- rigid_index(eta(), response$trials)
-    added <- deviation_design(family$object, rows$frame, designs, given[[length(given)]])
+    if (is_sharded(rows)) {
+      pilot <- sharded_index(rows, predictors())
+    } else {
+      eta <- joint_predictors(engine, models, offsets, fit$beta)
+      rows$frame[["(index)"]] <- rigid_index(eta, response$trials)
+      pilot <- rows$frame
+    }
+    added <- deviation_design(family$object, pilot, designs, given[[length(given)]])
     family$object$deviations <- added$smooths
     close_engine(engine)
     engine <- open(describe_joint(family$object))
@@ -67,7 +77,7 @@ fit_joint <- function(parsed, rows, response, options, criterion, data, session)
   session$stage <- "Computing fitted values and covariances"
   design <- stack_designs(designs)
   fields <- c(
-    joint_fit_fields(engine, design, model, fit, response, family$object, eta(), session),
+    joint_fit_fields(engine, design, model, fit, response, family$object, predictors(), session),
     model_fields(parsed, design, rows, data),
     list(offset = offsets, device = engine$device)
   )
@@ -103,8 +113,8 @@ share_sp <- function(sp, counts) {
 # Each predictor starts as a constant, at a weight that is the same for every row.
 predictor_models <- function(designs, offsets, engine, response, criterion) {
   family <- response$family
-  weights <- response$prior %||% rep(1, engine$n)
-  start <- joint_families[[family$distribution]]$start(family, response$y, weights)
+  overall <- overall_response(engine, response)
+  start <- joint_families[[family$distribution]]$start(family, overall$y, overall$weights)
   if (!all(is.finite(unlist(start)))) {
     abort(
       "response",
@@ -115,7 +125,7 @@ predictor_models <- function(designs, offsets, engine, response, criterion) {
   }
   Map(
     function(design, offset, level, weight) {
-      level <- level - mean(offset %||% 0)
+      level <- level - offset_mean(engine, offset)
       constant_start <- function(request) {
         gram <- weight *
           run_pass(engine, "start", request$blocks, gram = TRUE, stride = request$stride)$gram
@@ -239,30 +249,53 @@ nearest_information <- function(model, fit) {
   }
 }
 
-joint_fit_fields <- function(engine, design, model, fit, response, family, eta, session) {
+joint_fit_fields <- function(engine, design, model, fit, response, family, predictors, session) {
   fit$gram <- nearest_information(model, fit)
   # gam() counts gamma once here, and not once for each unpenalised coefficient.
   fit$criterion <- fit$criterion - (model$null_dimension - 1) * log(model$gamma) / 2
   post <- posterior(model, fit)
   coefficients <- drop(block_times(model$forward, fit$beta))
   family <- with_deviation_coefficients(family, design$smooths, coefficients)
-  described <- describe_joint(family)
-  weights <- response$prior %||% rep(1, engine$n)
-  of_rows <- function(rows) {
-    drop(joint_rows(session, described, eta, c(rows, list(trials = response$trials)), 1))
+  overall <- overall_response(engine, response)
+  found <- if (has_sharded_rows(response)) {
+    as.list(over_parts(
+      engine$pool,
+      part_joint_sums,
+      predictors,
+      family,
+      overall,
+      combine = add_up
+    ))
+  } else {
+    eta <- do.call(joint_predictors, c(list(engine), predictors))
+    joint_row_fields(response, eta, family, overall, session)
   }
-  risk <- if (inherits(family, "marginal_slope")) exp(-of_rows(list(y = rep(1, engine$n))) / 2)
-  loglik <- -sum(of_rows(list(y = response$y, prior = response$prior))) / 2
-  finished <- joint_families[[family$family]]$finish(family, eta, response$y, weights, loglik, risk)
   warn_about_fit(fit)
   # Working columns have a mean square of 1, so such a variance means that rows have no weight left.
   if (model$separable && any(diag(post$covariance)[rowSums(model$penalties) == 0] > 1e3)) {
     warn_of_separation("some")
   }
   c(
-    stats::setNames(finished, c("fitted.values", "deviance", "null.deviance")),
+    found[names(found) != "loglik"],
     shared_fields(engine, design, model, fit, post, response, 1, session),
-    list(linear.predictors = eta, family = family, aic = 2 * (sum(post$edf) - loglik))
+    list(family = family, aic = 2 * (sum(post$edf) - found$loglik))
+  )
+}
+
+# The fields that come from the rows, and their `loglik`.
+joint_row_fields <- function(response, eta, family, overall, session) {
+  described <- describe_joint(family)
+  y <- response$y
+  weights <- response$prior %||% rep(1, length(y))
+  of_rows <- function(rows) {
+    drop(joint_rows(session, described, eta, c(rows, list(trials = response$trials)), 1))
+  }
+  risk <- if (inherits(family, "marginal_slope")) exp(-of_rows(list(y = rep(1, length(y)))) / 2)
+  loglik <- -sum(of_rows(list(y = y, prior = response$prior))) / 2
+  finished <- joint_families[[family$family]]$finish(family, eta, y, weights, overall, loglik, risk)
+  c(
+    stats::setNames(finished, c("fitted.values", "deviance", "null.deviance")),
+    list(linear.predictors = eta, loglik = loglik)
   )
 }
 

@@ -58,5 +58,8 @@ parse_formulas <- function(formulas, family, data) {
 
 # A predictor's offset() terms, added up, or NULL.
 formula_offset <- function(pterms, rows) {
-  Reduce(`+`, lapply(variable_names(pterms)[attr(pterms, "offset")], column_values, rows = rows))
+  names <- variable_names(pterms)[attr(pterms, "offset")]
+  if (length(names) > 0) margin_column(rows, add_columns, names)
 }
+
+add_columns <- function(rows, names) Reduce(`+`, lapply(names, column_values, rows = rows))

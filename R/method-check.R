@@ -49,4 +49,5 @@ check_fit <- function(object) {
   if (!inherits(object, "fastgam")) {
     abort("argument", "`object` must be a fit from `fastgam()`, not a %s.", class(object)[1])
   }
+  check_has_rows(object, "This diagnostic")
 }

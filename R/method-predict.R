@@ -7,7 +7,8 @@
 #' @param object A fit from [fastgam()].
 #' @param newdata A data frame or list with the model's predictors; by default, the fitted rows. A
 #'   factor level that the fit did not see is an error, except in a random effect or a factor
-#'   smooth, where its effect is zero.
+#'   smooth, where its effect is zero. Shards and Arrow data (see [fastgam_shards]) are read a batch
+#'   at a time.
 #' @param type `"link"` or `"response"` for the linear predictor or the mean, `"terms"` for each
 #'   term's part of the linear predictor, `"iterms"` for the same with standard errors that include
 #'   the uncertainty of the overall mean, or `"lpmatrix"` for the model matrix.
@@ -19,8 +20,13 @@
 #' @param unconditional Whether standard errors allow for the uncertainty of the smoothing
 #'   parameters.
 #' @param iterms.type 2 limits the overall mean in `"iterms"` to the parametric terms.
+#' @param sink Where each batch of predictions goes, in place of being returned: a function to call
+#'   with it, or a new or empty folder in which to write it as a Parquet file. A batch is a data frame
+#'   with `fit` and any `se.fit`, or a column for each of theirs if they are matrices.
+#' @param columns The names of columns of `newdata`, such as a key, to put in each of those batches.
 #' @param ... Not used. Other packages pass arguments here that are meant for other methods.
-#' @return The predictions, or with `se.fit` a list of `fit` and `se.fit`.
+#' @return The predictions, or with `se.fit` a list of `fit` and `se.fit`. With a `sink`, the number
+#'   of rows read, invisibly.
 #' @examples
 #' fit <- fastgam(Ozone ~ s(Wind) + s(Temp), Gamma("log"), airquality)
 #' predict(fit, data.frame(Wind = c(5, 15), Temp = 80), type = "response", se.fit = TRUE)
@@ -38,9 +44,31 @@ predict.fastgam <- function(
   iterms.type = NULL,
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
-  ...
+  ...,
+  sink = NULL,
+  columns = NULL
 ) {
   # nolint end
+  if (is.null(newdata)) {
+    check_has_rows(object, "`predict()` without `newdata`")
+  }
+  if (is_shard_source(newdata) || !is.null(sink) || !is.null(columns)) {
+    return(predict_shards(object, newdata, sink, columns, function(data) {
+      predict.fastgam(
+        object,
+        data,
+        type,
+        se.fit,
+        terms,
+        exclude,
+        na.action,
+        unconditional,
+        iterms.type,
+        device,
+        threads
+      )
+    }))
+  }
   types <- c("link", "response", "terms", "iterms", "lpmatrix")
   type <- check_choice(
     type,

@@ -35,6 +35,7 @@ vcov.fastgam <- function(
   check_flag(unconditional, "unconditional")
   rescale <- check_positive(dispersion %||% object$sig2, "dispersion") / object$sig2
   covariance <- if (check_flag(sandwich, "sandwich")) {
+    check_has_rows(object, "The sandwich covariance")
     bias <- if (freq) 0 else object$Vp - object$Ve
     sandwich_covariance(object, device, threads) + bias
   } else if (freq) {

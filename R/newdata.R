@@ -78,7 +78,8 @@ evaluate_newdata <- function(object, terms, newdata, smooths) {
   # A variable of excluded smooths alone may be left out; any value of the right shape will do.
   count <- max(vapply(newdata, NROW, 0), 0)
   for (name in absent) {
-    typical <- object$model[[name]] %||% object$var.summary[[name]]
+    frame <- if (is_rowless(object)) spanning_rows(object) else object$model
+    typical <- frame[[name]] %||% object$var.summary[[name]]
     newdata[[name]] <- take_rows(typical, rep(1, count))
   }
   explaining(

@@ -40,6 +40,12 @@ null_deviance <- function(engine, design, response, family, theta) {
   if (is.null(response$offset) && (design$intercept || !beta)) {
     return(run_pass(engine, "newton", ones, cbind(response$level), theta = theta)$sums[1])
   }
-  eta <- if (beta && !design$intercept) response$offset %||% 0 else response$level
-  sum(family$dev.resids(response$y, rep_len(family$linkinv(eta), engine$n), response$prior %||% 1))
+  level <- if (!beta || design$intercept) response$level
+  response_total(engine, response, constant_deviance, family, level)
+}
+
+# With no `level`, eta is the offset.
+constant_deviance <- function(response, family, level) {
+  mu <- rep_len(family$linkinv(level %||% response$offset %||% 0), length(response$y))
+  sum(family$dev.resids(response$y, mu, response$prior %||% 1))
 }

@@ -3,6 +3,18 @@
 # may depend on the response, and the `level` of eta that matches the response's mean.
 
 read_response <- function(rows, family) {
+  if (is_sharded(rows)) {
+    return(sharded_response(rows, family))
+  }
+  response <- response_rows(rows, family)
+  check_some_weight(response$n_used)
+  summary <- .Call(ffi_summarise, response$y, rows$threads)
+  check_response_range(response$y, summary, response$name, family)
+  prepare_response(response, summary)
+}
+
+# What each row gives without the others.
+response_rows <- function(rows, family) {
   name <- names(rows$frame)[1]
   prior <- read_weights(rows)
   response <- if (is.matrix(rows$frame[[1]]) && ncol(rows$frame[[1]]) > 1) {
@@ -11,26 +23,32 @@ read_response <- function(rows, family) {
     list(y = read_single_response(rows, name, family), prior = prior)
   }
   response$n_used <- if (is.null(response$prior)) nrow(rows$frame) else sum(response$prior > 0)
-  if (response$n_used == 0) {
+  c(response, list(name = name, offset = read_offset(rows$frame), family = family))
+}
+
+check_some_weight <- function(n_used) {
+  if (n_used == 0) {
     abort("data", "No row has any weight: the `weights`, or the numbers of trials, are all zero.")
   }
-  summary <- .Call(ffi_summarise, response$y, rows$threads)
-  check_response_range(response$y, summary, name, family)
-  prepare_response(
-    c(response, list(name = name, offset = read_offset(rows$frame), family = family)),
-    summary
-  )
+}
+
+# The changes that an extended family makes to `y` and `Theta`, or NULL.
+preinitialise <- function(response) {
+  family <- response$family$object
+  if (is.function(family[["preinitialize"]])) {
+    explaining(
+      "response",
+      "The family refuses the response",
+      family$preinitialize(response$y, family)
+    )
+  }
 }
 
 prepare_response <- function(response, summary) {
   described <- response$family
   family <- described$object
-  if (is.function(family[["preinitialize"]])) {
-    changes <- explaining(
-      "response",
-      "The family refuses the response",
-      family$preinitialize(response$y, family)
-    )
+  changes <- preinitialise(response)
+  if (!is.null(changes)) {
     response$y <- changes[["y"]] %||% response$y
     response$family$theta <- as.double(changes[["Theta"]] %||% described$theta)
     if (!all(is.finite(response$family$theta))) {

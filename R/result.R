@@ -1,18 +1,22 @@
 # Turns a converged working model into the fields of a gam.
 
 # The one pass that returns rows. inst/kernels/modes.h sets the order of its results.
-fitted_rows <- function(engine, model, fit, post, family) {
+fitted_rows <- function(engine, model, fit, post, response) {
   keep <- c(linear.predictors = 1L, fitted.values = 2L, residuals = 3L, weights = 4L, hat = 5L)
-  found <- run_pass(
-    engine,
-    "fitted",
-    model$blocks,
+  pass <- list(
+    mode = "fitted",
+    blocks = model$blocks,
     coef = block_times(model$maps, fit$beta),
     form = block_sandwich(model$maps, post$covariance),
     scale = exp(fit$log_scale),
     theta = fit$theta,
-    keep = c(keep, if (family$variant == "custom") c(row.deviance = 6L, row.score = 7L))
+    keep = c(keep, if (response$family$variant == "custom") c(row.deviance = 6L, row.score = 7L))
   )
+  found <- if (has_sharded_rows(response)) {
+    sharded_fitted_rows(engine, pass, response)
+  } else {
+    do.call(run_pass, c(list(engine), pass))
+  }
   names(found$sums) <- fitted_sums
   found
 }
@@ -21,15 +25,17 @@ fitted_sums <- c("deviance", "pearson", "skew", "loglik", "adrift", "least")
 
 # An extended family reports the criterion's scale. The others report Fletcher's (2012) estimate,
 # which unlike gam()'s does not count rows of weight zero.
-reported_scale <- function(model, fit, rows, response, edf) {
+reported_scale <- function(engine, model, fit, rows, response, edf) {
   family <- response$family
   if (model$scale > 0) {
     return(model$scale)
   }
-  skew <- if (family$variant == "tabulated" && !is_extended(family$object)) {
-    tabulated_skew(family$object, response, rows$outputs$fitted.values)
-  } else {
+  skew <- if (family$variant != "tabulated" || is_extended(family$object)) {
     rows$sums[["skew"]]
+  } else if (has_sharded_rows(response)) {
+    over_fitted(engine, rows$pass, fitted_skew)
+  } else {
+    fitted_skew(response, rows)
   }
   n <- response$n_used
   scale <- rows$sums[["pearson"]] / (n - edf) / (1 + max(-0.9, skew / n))
@@ -48,7 +54,8 @@ family_aic <- function(engine, model, fit, sums, response, reported) {
   if (family$distribution == "gaussian") {
     # gaussian()$aic has its own variance in place of the criterion's.
     n <- response$n_used
-    own <- if (model$scale > 0) model$scale * sum(response$prior %||% n) else sums[["deviance"]]
+    weight <- response$weight_sum %||% sum(response$prior %||% n)
+    own <- if (model$scale > 0) model$scale * weight else sums[["deviance"]]
     scale <- exp(fit$log_scale)
     loglik <- loglik + (sums[["deviance"]] / scale - n - n * log(own / n / scale)) / 2
   } else if (model$method == "GCV.Cp" && !identical(family[["scale"]], reported)) {
@@ -70,7 +77,11 @@ family_fields <- function(engine, design, model, fit, rows, response, scale) {
   fields <- c(rows$outputs, list(family = family, deviance = rows$sums[["deviance"]]))
   if (response$family$variant == "tabulated") {
     own_scale <- if (model$method == "GCV.Cp") scale else exp(fit$log_scale)
-    own <- tabulated_summary(family, response, rows$outputs, own_scale, design$intercept)
+    own <- if (has_sharded_rows(response)) {
+      sharded_tabulated_summary(engine, design, fit, rows, family, response, own_scale)
+    } else {
+      tabulated_summary(family, response, rows$outputs, own_scale, design$intercept)
+    }
     fields$family$family <- own[["family"]] %||% family$family
     own <- own[intersect(names(own), c("deviance", "null.deviance", "aic"))]
     fields[names(own)] <- own
@@ -81,14 +92,16 @@ family_fields <- function(engine, design, model, fit, rows, response, scale) {
 
   # For these the engine's deviance is -2 log-likelihood.
   ceiling <- -rows$sums[["least"]]
-  if (response$family$variant == "custom") {
+  if (response$family$variant == "custom" && has_sharded_rows(response)) {
+    ceiling <- response_total(engine, response, total_ceiling)
+  } else if (response$family$variant == "custom") {
     ceiling <- custom_ceiling(family, response$y, response$prior)
     fields$row.deviance <- fields$row.deviance + ceiling
     fields$fitted.values <- family$linkinv(fields$linear.predictors)
   }
   fields$deviance <- fields$deviance + sum(ceiling)
   fields$null.deviance <- fields$null.deviance + sum(ceiling)
-  if (response$n_used < engine$n) {
+  if (response$n_used < length(response$y)) {
     fields$residuals[response$prior == 0] <- NA
   }
   fields
@@ -136,13 +149,13 @@ criterion_fields <- function(model, fit) {
 
 fit_fields <- function(engine, design, model, fit, response, session) {
   post <- posterior(model, fit)
-  rows <- fitted_rows(engine, model, fit, post, response$family)
+  rows <- fitted_rows(engine, model, fit, post, response)
   edf <- sum(post$edf)
-  scale <- reported_scale(model, fit, rows, response, edf)
+  scale <- reported_scale(engine, model, fit, rows, response, edf)
   fields <- c(
     family_fields(engine, design, model, fit, rows, response, scale),
     shared_fields(engine, design, model, fit, post, response, scale, session),
-    list(offset = response$offset %||% .Call(ffi_constant, 0, engine$n, session$threads))
+    list(offset = response$offset %||% constant_rows(0, response, session))
   )
   fields$aic <- fields$aic + 2 * edf
   if (fields$method == "UBRE") {
@@ -158,6 +171,10 @@ fit_fields <- function(engine, design, model, fit, response, session) {
   fields
 }
 
+constant_rows <- function(value, response, session) {
+  .Call(ffi_constant, value, length(response$y), session$threads)
+}
+
 # The fields that do not depend on the number of linear predictors.
 shared_fields <- function(engine, design, model, fit, post, response, scale, session) {
   fields <- covariance_fields(model, fit, post, scale)
@@ -169,7 +186,7 @@ shared_fields <- function(engine, design, model, fit, post, response, scale, ses
     list(
       coefficients = stats::setNames(drop(block_times(model$forward, fit$beta)), design$names),
       y = response$y,
-      prior.weights = response$prior %||% .Call(ffi_constant, 1, engine$n, session$threads),
+      prior.weights = response$prior %||% constant_rows(1, response, session),
       df.null = response$n_used - !is_extended(response$family$object),
       df.residual = response$n_used - sum(post$edf),
       sig2 = scale,
@@ -211,7 +228,11 @@ warn_of_separation <- function(count) {
   )
 }
 
-detach_from_caller <- function(x) `environment<-`(x, globalenv())
+# Called as a function, `environment<-` would change the caller's own formula.
+detach_from_caller <- function(x) {
+  environment(x) <- globalenv()
+  x
+}
 
 # The fields that describe the model and its data. Like gam(), this cuts every formula's link to
 # the caller's workspace, which saveRDS() would otherwise write out.
@@ -241,6 +262,6 @@ model_fields <- function(parsed, design, rows, data) {
     xlevels = stats::.getXlevels(design$pterms, frame),
     cmX = design$means,
     min.edf = ncol(design$maps[[1]]) + sum(null_dimensions),
-    var.summary = summarise_variables(rows, parsed, data)
+    var.summary = rows$var_summary %||% summarise_variables(rows, parsed, data)
   )
 }

@@ -8,6 +8,7 @@ row_hessian.fastgam <- function(
 ) {
   check_no_dots("row_hessian", list(...))
   object <- designs
+  check_has_rows(object, "`row_hessian()`")
   object$na.action <- attr(object$model, "na.action") <- NULL
   x <- unname(predict(object, type = "lpmatrix", device = device, threads = threads))
   weights <- with_session(device, threads, fastgam_control(), function(session) {

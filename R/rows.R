@@ -1,21 +1,89 @@
-# A model frame with a memory of what has been worked out about its columns.
+# A model frame with a memory of what has been worked out about its columns. Set-up reads rows only
+# through these functions, so that it also serves rows that are sharded (see R/shard-rows.R).
 
 new_rows <- function(frame, threads) {
   rows <- new.env(parent = emptyenv())
   rows$frame <- frame
   rows$threads <- threads
-  rows$values <- rows$summaries <- rows$medians <- list()
+  rows$values <- rows$summaries <- rows$column_summaries <- rows$medians <- list()
   rows
 }
 
+is_sharded <- function(rows) !is.null(rows$pool)
+
+row_count <- function(rows) rows$n %||% nrow(rows$frame)
+
+# `fun(rows, ...)`, which is a column for a margin. Sharded rows leave each part to work it out.
+margin_column <- function(rows, fun, ...) {
+  if (is_sharded(rows)) deferred_column(fun, list(...)) else fun(rows, ...)
+}
+
+# The same for a list of `count` columns.
+margin_columns <- function(rows, count, fun, ...) {
+  if (!is_sharded(rows)) {
+    return(fun(rows, ...))
+  }
+  lapply(seq_len(count), deferred_column, fun = fun, arguments = list(...))
+}
+
+frame_column <- function(rows, name) rows$frame[[name]]
+
+# The frame at `count` rows that are spread evenly through it.
+spread_rows <- function(rows, count, names = colnames(rows$frame)) {
+  positions <- spread_positions(row_count(rows), count)
+  if (is_sharded(rows)) {
+    return(gather_columns(rows, names, positions))
+  }
+  rows$frame[positions, names, drop = FALSE]
+}
+
+spread_positions <- function(n, count) unique(round(seq(1, n, length.out = min(count, n))))
+
+# What a row costs when one column is gathered and sorted.
+sorting_bytes <- 24
+
+# Rows in memory from which to construct a basis in the named columns, at `row_bytes` for each. The
+# term's `label` is recorded if they only approximate the real ones.
+basis_rows <- function(rows, names, label, row_bytes) {
+  if (is_sharded(rows)) gather_basis_rows(rows, unique(names), label, row_bytes) else rows
+}
+
+level_counts <- function(rows, name) {
+  if (is_sharded(rows)) {
+    return(over_parts(rows$pool, level_counts, name, combine = add_up))
+  }
+  as.double(tabulate(rows$frame[[name]], nlevels(rows$frame[[name]])))
+}
+
 column_values <- function(rows, name) {
+  if (is_sharded(rows)) {
+    return(deferred_column(column_values, list(name)))
+  }
   rows$values[[name]] <- rows$values[[name]] %||% as.double(unclass(rows$frame[[name]]))
 }
 
 # `low`, `high` and `mean` of the values that are present, and how many are `missing`.
 column_summary <- function(rows, name) {
   rows$summaries[[name]] <- rows$summaries[[name]] %||%
-    .Call(ffi_summarise, column_values(rows, name), rows$threads)
+    if (is_sharded(rows)) {
+      pooled_summary(summarise_columns(rows, name))
+    } else {
+      .Call(ffi_summarise, column_values(rows, name), rows$threads)
+    }
+}
+
+# A matrix of such summaries, with one for each of a variable's own columns.
+summarise_columns <- function(rows, name) {
+  if (is_sharded(rows)) {
+    rows$column_summaries[[name]] <- rows$column_summaries[[name]] %||%
+      over_parts(rows$pool, counted_summaries, name, combine = combine_summaries)
+    return(rows$column_summaries[[name]])
+  }
+  if (!is.matrix(rows$frame[[name]])) {
+    return(cbind(column_summary(rows, name), deparse.level = 0))
+  }
+  summarise <- function(x) .Call(ffi_summarise, x, rows$threads)
+  vapply(matrix_columns(rows$frame[[name]]), summarise, numeric(4))
 }
 
 column_range <- function(rows, name) unname(column_summary(rows, name)[c("low", "high")])

@@ -1,4 +1,4 @@
-# The resources of one user-level call: its threads, progress bar and engines.
+# The resources of one user-level call: its threads, progress bar, engines and shards.
 
 # Runs `work(session)` and releases everything, however it ends. R's collector cannot see device
 # memory, so engines are not left to their finalizers.
@@ -17,6 +17,9 @@ with_session <- function(device, threads, control, work) {
   on.exit({
     for (handle in session$handles) {
       .Call(ffi_engine_close, handle)
+    }
+    if (!is.null(session$pool)) {
+      close_pool(session$pool)
     }
     if (!is.null(session$bar)) {
       cli::cli_progress_done(id = session$bar)

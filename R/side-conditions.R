@@ -53,8 +53,8 @@ penalty_rows <- function(smooth, rows) {
   if (length(smooth[["S"]]) == 0) {
     return(matrix(0, 0, smooth$df))
   }
-  n <- nrow(rows$frame)
-  some <- rows$frame[unique(round(seq(1, n, length.out = 300))), , drop = FALSE]
+  n <- row_count(rows)
+  some <- spread_rows(rows, 300)
   active <- function(penalty) colSums(abs(penalty)) > 0
   size <- mean(abs(mgcv::PredictMat(smooth, some)[, active(smooth$S[[1]])]))^2 / n
   scaled <- lapply(smooth$S, function(penalty) {

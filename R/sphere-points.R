@@ -67,6 +67,9 @@ check_coordinate_names <- function(names, where) {
 
 # A list of three columns. `where` names the argument or term in messages.
 unit_vectors <- function(rows, radians, where, names = c("latitude", "longitude")) {
+  if (is_sharded(rows)) {
+    return(margin_columns(rows, 3, unit_vectors, radians, where, names))
+  }
   key <- deparse1(list(names, radians))
   if (is.null(rows$unit_vectors[[key]])) {
     check_coordinates(rows, names, radians, where)

@@ -29,9 +29,16 @@ link_specs <- function(specs) {
   specs
 }
 
+# Rows in memory with the variables of `group`, and any `others`.
+group_rows <- function(spec, group, rows, others = NULL) {
+  names <- c(unlist(lapply(group, function(member) member$term)), others)
+  basis_rows(rows, names, spec$label, 96 * sum(vapply(rows$frame[names], NCOL, 0)))
+}
+
 # The covariates of `group`, and the columns of any that are matrices, laid end to end under the
 # names that `spec` uses. As in gam(), only the distinct points count, unless few are repeated.
 pooled_rows <- function(spec, group, rows) {
+  rows <- group_rows(spec, group, rows)
   columns <- lapply(seq_along(spec$term), function(j) {
     parts <- lapply(group, function(member) rows$frame[[member$term[j]]])
     do.call(c, lapply(parts, function(x) if (is.factor(x)) x else as.double(x)))

@@ -17,7 +17,8 @@ parametric_terms <- function(formula, frame) {
 parametric_variable <- function(rows, name) {
   x <- rows$frame[[name]]
   if (is.logical(x) && !is.matrix(x)) {
-    return(list(margin = factor_margin(as.integer(x) + 1L, 2), values = c(FALSE, TRUE)))
+    margin <- factor_margin(margin_column(rows, logical_levels, name), 2)
+    return(list(margin = margin, values = c(FALSE, TRUE)))
   }
   if (is.factor(x)) {
     if (nlevels(x) < 2) {
@@ -28,18 +29,17 @@ parametric_variable <- function(rows, name) {
       c("levels", "class", "contrasts"),
       names(attributes(x))
     )]
-    return(list(margin = factor_margin(x, nlevels(x)), values = values))
+    return(list(margin = level_margin(rows, name), values = values))
   }
   if (!is.numeric(unclass(x))) {
     abort("data", "`%s` is of type %s, but must be numeric, logical or a factor.", name, typeof(x))
   }
-  if (is.matrix(x)) {
-    columns <- matrix_columns(x)
-    summaries <- vapply(columns, function(x) .Call(ffi_summarise, x, rows$threads), numeric(4))
+  columns <- if (is.matrix(x)) {
+    margin_columns(rows, ncol(x), own_columns, name)
   } else {
-    columns <- list(column_values(rows, name))
-    summaries <- cbind(column_summary(rows, name))
+    list(column_values(rows, name))
   }
+  summaries <- summarise_columns(rows, name)
   spread <- unname(summaries["high", ] / 2 - summaries["low", ] / 2)
   centre <- unname(ifelse(spread > 0, summaries["mean", ], summaries["low", ]))
   spread[!spread > 0] <- 1
@@ -50,6 +50,10 @@ parametric_variable <- function(rows, name) {
     values = if (is.matrix(x)) values else drop(values)
   )
 }
+
+logical_levels <- function(rows, name) as.integer(rows$frame[[name]]) + 1L
+
+own_columns <- function(rows, name) matrix_columns(rows$frame[[name]])
 
 take_rows <- function(x, i) if (is.matrix(x)) x[i, , drop = FALSE] else x[i]
 

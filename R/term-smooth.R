@@ -24,7 +24,10 @@ check_smooth_specs <- function(specs) {
 artificial_rows <- function(rows, names, count) {
   list2DF(lapply(stats::setNames(nm = names), function(name) {
     x <- rows$frame[[name]]
-    if (is.factor(x)) x[rep_len(1, count)] else rep_len(column_range(rows, name), count)
+    if (!is.factor(x)) {
+      return(rep_len(column_range(rows, name), count))
+    }
+    replace(x[rep_len(1, count)], TRUE, levels(x)[1])
   }))
 }
 

@@ -31,6 +31,7 @@ constant_columns <- function(smooth, rows) {
 }
 
 construct_summed <- function(spec, group, rows, knots, select, session) {
+  rows <- group_rows(spec, group, rows, setdiff(spec$by, "NA"))
   totals <- rowSums(summation_weights(spec, rows))
   source <- rows
   if (length(group) == 1 && all(constant_columns(spec, rows))) {
@@ -64,6 +65,17 @@ evaluate_basis <- function(smooth, points, session) {
 }
 
 place_summed_smooth <- function(smooth, rows, margins, session) {
+  sums <- if (is_sharded(rows)) {
+    count <- length(summed_columns(new_rows(spread_rows(rows, 2), 1), smooth, session))
+    margin_columns(rows, count, summed_columns, smooth)
+  } else {
+    summed_columns(rows, smooth, session)
+  }
+  list(block = add_margin(margins, stored_margin(sums)), map = diag(length(sums)))
+}
+
+# A part of sharded rows has its own session.
+summed_columns <- function(rows, smooth, session = rows$store$session) {
   weights <- summation_weights(smooth, rows)
   matrices <- as.list(rows$frame)[smooth$term]
   if (nrow(weights) > 0 && all(constant_columns(smooth, rows))) {
@@ -77,7 +89,7 @@ place_summed_smooth <- function(smooth, rows, margins, session) {
       sums <- Map(function(column, sum) sum + weight * column, basis, sums)
     }
   }
-  list(block = add_margin(margins, stored_margin(sums)), map = diag(length(sums)))
+  sums
 }
 
 # Summing can cancel unpenalised columns. The versions of mgcv that look for this drop as many of

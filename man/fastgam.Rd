@@ -24,6 +24,7 @@ fastgam(
   threads = getOption("fastgam.threads"),
   ...,
   covariance = c("laplace", "cubature"),
+  cluster = NULL,
   discrete = NULL,
   nthreads = NULL
 )
@@ -34,7 +35,8 @@ fastgam(
 \item{family}{A family object, a function that returns one, or the function's name.}
 
 \item{data}{A data frame, list or environment. Variables that it lacks are taken from the
-formula's environment.}
+formula's environment. For data larger than memory, an Arrow dataset or query, or a list of
+shards, each a data frame or a function that returns one: see \link{fastgam_shards}.}
 
 \item{weights}{Prior weights, none negative.}
 
@@ -75,6 +77,9 @@ result is the same, bit for bit, for any number.}
 smoothing parameters: \code{"laplace"} linearises as \code{gam()} does, and \code{"cubature"} integrates with
 \code{\link[=cubature_covariance]{cubature_covariance()}}, whose attributes become the fit's \code{cubature}. The AIC is the same for
 both.}
+
+\item{cluster}{A cluster from \code{\link[parallel:makeCluster]{parallel::makeCluster()}} or \code{mirai::make_cluster()}, whose workers
+are to hold the rows: see \link{fastgam_shards}.}
 
 \item{discrete, nthreads}{For calls written for \code{bam()}. \code{nthreads} stands for \code{threads}, and
 \code{discrete} has no effect, since the fit is always exact.}

@@ -9,7 +9,10 @@ fastgam_control(
   max_iterations = 100,
   cache_mb = 4096,
   progress = interactive(),
-  solver = c("cholesky", "pcg")
+  solver = c("cholesky", "pcg"),
+  keep_data = NULL,
+  memory_mb = 2048,
+  scratch = NULL
 )
 }
 \arguments{
@@ -27,6 +30,15 @@ which gives the same answer more slowly.}
 \item{solver}{How Newton steps are solved: by the Cholesky factor, or by the conjugate gradients
 of \code{\link[=pcg_solve]{pcg_solve()}}. The answer is the same. The criterion needs the factor either way, so \code{"pcg"}
 saves no time.}
+
+\item{keep_data}{Whether the fit keeps its rows: see \link{fastgam_rowless}. By default it does, unless
+they come in shards.}
+
+\item{memory_mb}{Megabytes that each process may spend on shards: half on keeping rows, and half
+on placing knots. \code{cache_mb} is extra. See \link{fastgam_shards}.}
+
+\item{scratch}{The folder from which rows that are not kept are streamed, on each process's own
+machine. By default it is \code{\link[=tempdir]{tempdir()}}.}
 }
 \value{
 A list of the settings.

@@ -16,7 +16,9 @@
   iterms.type = NULL,
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
-  ...
+  ...,
+  sink = NULL,
+  columns = NULL
 )
 }
 \arguments{
@@ -24,7 +26,8 @@
 
 \item{newdata}{A data frame or list with the model's predictors; by default, the fitted rows. A
 factor level that the fit did not see is an error, except in a random effect or a factor
-smooth, where its effect is zero.}
+smooth, where its effect is zero. Shards and Arrow data (see \link{fastgam_shards}) are read a batch
+at a time.}
 
 \item{type}{\code{"link"} or \code{"response"} for the linear predictor or the mean, \code{"terms"} for each
 term's part of the linear predictor, \code{"iterms"} for the same with standard errors that include
@@ -50,9 +53,16 @@ to start the GPU. Once the GPU is chosen, a failure there is an error.}
 result is the same, bit for bit, for any number.}
 
 \item{...}{Not used. Other packages pass arguments here that are meant for other methods.}
+
+\item{sink}{Where each batch of predictions goes, in place of being returned: a function to call
+with it, or a new or empty folder in which to write it as a Parquet file. A batch is a data frame
+with \code{fit} and any \code{se.fit}, or a column for each of theirs if they are matrices.}
+
+\item{columns}{The names of columns of \code{newdata}, such as a key, to put in each of those batches.}
 }
 \value{
-The predictions, or with \code{se.fit} a list of \code{fit} and \code{se.fit}.
+The predictions, or with \code{se.fit} a list of \code{fit} and \code{se.fit}. With a \code{sink}, the number
+of rows read, invisibly.
 }
 \description{
 Gives what \code{\link[mgcv:predict.gam]{mgcv::predict.gam()}} gives, from the engine. Only \code{type = "lpmatrix"} forms the

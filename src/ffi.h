@@ -62,6 +62,9 @@ fg_radial_function ffi_radial_function(SEXP from);
 /* The strings stay R's. */
 fg_cuda_options ffi_cuda_options(SEXP from);
 
+/* Registers the classes of vectors that are held in scratch files. */
+void ffi_shards_init(DllInfo *dll);
+
 /* Casting through a function of no arguments tells the compiler that the mismatch is meant. */
 #define FFI_ENTRY(name, arguments)                                                                 \
   { #name, (DL_FUNC)(void (*)(void))(name), arguments }

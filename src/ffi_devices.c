@@ -40,6 +40,12 @@ static SEXP ffi_gpu_info(SEXP home) {
   return result;
 }
 
+static SEXP ffi_gpu_choose(SEXP rank) {
+  ffi_require(Rf_asInteger(rank) >= 0, "A rank is negative.");
+  fg_gpu_choose(Rf_asInteger(rank));
+  return R_NilValue;
+}
+
 static SEXP ffi_gpu_counters(void) {
   const char *names[] = {"started", "allocations", "compilations", ""};
   SEXP result = Rf_mkNamed(INTSXP, names);
@@ -80,6 +86,10 @@ static SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
   return R_NilValue;
 }
 
-const R_CallMethodDef ffi_devices_entries[] = {
-    FFI_ENTRY(ffi_cpu_info, 0),     FFI_ENTRY(ffi_blas_threads, 1), FFI_ENTRY(ffi_gpu_info, 1),
-    FFI_ENTRY(ffi_gpu_counters, 0), FFI_ENTRY(ffi_cuda_compile, 2), {0}};
+const R_CallMethodDef ffi_devices_entries[] = {FFI_ENTRY(ffi_cpu_info, 0),
+                                               FFI_ENTRY(ffi_blas_threads, 1),
+                                               FFI_ENTRY(ffi_gpu_info, 1),
+                                               FFI_ENTRY(ffi_gpu_counters, 0),
+                                               FFI_ENTRY(ffi_cuda_compile, 2),
+                                               FFI_ENTRY(ffi_gpu_choose, 1),
+                                               {0}};

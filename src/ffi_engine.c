@@ -57,6 +57,14 @@ static fg_data read_data(SEXP from, fg_arena *arena) {
                    .offset = ffi_optional_doubles(ffi_field(from, "offset"), n)};
 }
 
+static fg_status refuse_pass(fg_engine *engine, fg_context *context, const fg_pass *pass) {
+  (void)engine;
+  (void)pass;
+  return fg_fail(context, FG_INTERNAL, "A pass over rows that are elsewhere was not relayed.");
+}
+
+static void release_nothing(fg_engine *engine) { (void)engine; }
+
 static SEXP ffi_engine_open(SEXP data, SEXP settings) {
   SEXP kept = PROTECT(Rf_list2(data, settings));
   SEXP handle = PROTECT(R_MakeExternalPtr(NULL, Rf_install("fastgam_engine"), kept));
@@ -68,6 +76,14 @@ static SEXP ffi_engine_open(SEXP data, SEXP settings) {
 
   fg_engine *engine = &own->engine;
   engine->data = read_data(data, &own->arena);
+  if (ffi_field(settings, "relayed_rows") != R_NilValue) {
+    /* The rows are elsewhere, and this serves only to describe them to a fit. */
+    static const fg_backend absent = {.run = refuse_pass, .release = release_nothing};
+    engine->data.n = (int64_t)ffi_number(settings, "relayed_rows");
+    engine->backend = &absent;
+    UNPROTECT(2);
+    return handle;
+  }
   engine->threads = (int)ffi_number(settings, "threads");
   engine->cache_bytes = ffi_number(settings, "cache_bytes");
   SEXP cuda = ffi_field(settings, "cuda");

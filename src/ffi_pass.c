@@ -20,6 +20,8 @@ static SEXP ffi_pass(SEXP handle, SEXP request) {
   const R_xlen_t q = design.columns;
   SEXP coef = ffi_field(request, "coef");
   SEXP table = ffi_field(request, "table");
+  const int *pair = ffi_ints(ffi_field(request, "pair"), 2);
+  ffi_require_range(pair, 2, 0, engine->data.family.n_predictors - 1);
   fg_pass pass = {
       .mode = ffi_mode(ffi_field(request, "mode")),
       .design = &design,
@@ -30,6 +32,8 @@ static SEXP ffi_pass(SEXP handle, SEXP request) {
       .theta = ffi_optional_doubles(ffi_field(request, "theta"), engine->data.family.n_theta),
       .in_theta = (int)ffi_number(request, "in_theta"),
       .fisher = (int)ffi_number(request, "fisher"),
+      .barrier = ffi_number(request, "barrier"),
+      .pair = {pair[0], pair[1]},
       .n_table = table == R_NilValue ? 0 : Rf_ncols(table),
       .n_coef = coef == R_NilValue ? 0 : Rf_ncols(coef),
       .form = ffi_optional_doubles(ffi_field(request, "form"), q * q)};
@@ -65,6 +69,7 @@ static SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps) {
   const fg_design design = ffi_design(engine, blocks);
   ffi_require(design.n_blocks == 1 && Rf_length(maps) == design.blocks->n_margins,
               "Expected one map for each margin.");
+  ffi_require(engine->backend->extent != NULL, "The rows are elsewhere.");
   const double *matrices[FG_MAX_MARGINS];
   int sizes[FG_MAX_MARGINS];
   for (int m = 0; m < Rf_length(maps); m++) {

@@ -35,8 +35,8 @@ static SEXP run_in_r(void *data) {
   const errand *own = data;
   const fg_pass *pass = own->pass;
   const int q = pass->design->columns;
-  const char *names[] = {"mode",   "blocks", "coef",     "form",   "theta", "gram",
-                         "stride", "scale",  "in_theta", "fisher", ""};
+  const char *names[] = {"mode",  "blocks",   "coef",   "form",    "theta", "gram", "stride",
+                         "scale", "in_theta", "fisher", "barrier", "pair",  ""};
   SEXP request = PROTECT(Rf_mkNamed(VECSXP, names));
   SET_VECTOR_ELT(request, 0, Rf_mkString(ffi_mode_name(pass->mode)));
   SET_VECTOR_ELT(request, 1, describe_blocks(pass->design));
@@ -48,6 +48,9 @@ static SEXP run_in_r(void *data) {
   SET_VECTOR_ELT(request, 7, Rf_ScalarReal(pass->scale));
   SET_VECTOR_ELT(request, 8, Rf_ScalarLogical(pass->in_theta));
   SET_VECTOR_ELT(request, 9, Rf_ScalarLogical(pass->fisher));
+  SET_VECTOR_ELT(request, 10, Rf_ScalarReal(pass->barrier));
+  memcpy(INTEGER(SET_VECTOR_ELT(request, 11, Rf_allocVector(INTSXP, 2))), pass->pair,
+         sizeof pass->pair);
   SEXP result = PROTECT(Rf_eval(PROTECT(Rf_lang2(own->engine->state, request)), R_GlobalEnv));
   take(result, "sums", pass->n_sums, pass->sums);
   take(result, "scores", (R_xlen_t)q * pass->n_scores, pass->scores);

@@ -6,7 +6,8 @@
 /* Each ffi_*.c file ends with a table of its own entry points. */
 #define TABLES(X)                                                                                  \
   X(columns)                                                                                       \
-  X(devices) X(engine) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator) X(nodes)
+  X(devices)                                                                                       \
+  X(engine) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator) X(shards) X(nodes)
 
 #define DECLARE(topic) extern const R_CallMethodDef ffi_##topic##_entries[];
 #define MENTION(topic) ffi_##topic##_entries,
@@ -23,6 +24,7 @@ void R_init_fastgam(DllInfo *dll) {
     for (int i = 0; tables[t][i].name && count < MOST_ENTRIES; i++) entries[count++] = tables[t][i];
   }
   fg_threads_init();
+  ffi_shards_init(dll);
   R_registerRoutines(dll, NULL, entries, NULL, NULL);
   R_useDynamicSymbols(dll, FALSE);
   R_forceSymbols(dll, TRUE);

@@ -50,6 +50,7 @@ fg_status fg_open_driver(fg_context *context) {
   const symbol symbols[] = {{"cuInit", &fg_driver.init},
                             {"cuDriverGetVersion", &fg_driver.version},
                             {"cuGetErrorString", &fg_driver.error_string},
+                            {"cuDeviceGetCount", &fg_driver.device_count},
                             {"cuDeviceGet", &fg_driver.device_get},
                             {"cuDeviceGetName", &fg_driver.device_name},
                             {"cuDeviceGetAttribute", &fg_driver.device_attribute},

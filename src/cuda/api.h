@@ -12,6 +12,7 @@ typedef struct {
   int (*init)(unsigned flags);
   int (*version)(int *version);
   int (*error_string)(int code, const char **text);
+  int (*device_count)(int *count);
   int (*device_get)(int *device, int ordinal);
   int (*device_name)(char *name, int length, int device);
   int (*device_attribute)(int *value, int attribute, int device);

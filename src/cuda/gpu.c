@@ -7,11 +7,14 @@ enum { COMPUTE_MAJOR = 75, COMPUTE_MINOR = 76, STAGE_BYTES = 8 << 20, DIRECT_BYT
 
 fg_gpu_info fg_gpu;
 
+static int chosen_rank;
 static int device;
 static void *primary_context;
 static void *blas;
 /* Pinned memory. Threads copy through it several times faster than the driver copies pageable. */
 static void *stage;
+
+void fg_gpu_choose(int rank) { chosen_rank = rank; }
 
 fg_status fg_gpu_find(const char *home, fg_context *context) {
   if (fg_in_forked_child()) {
@@ -21,8 +24,10 @@ fg_status fg_gpu_find(const char *home, fg_context *context) {
   if (fg_gpu.architecture) return FG_OK;
   int major = 0;
   int minor = 0;
+  int count = 0;
   FG_TRY(fg_open_driver(context));
-  FG_DRIVER(device_get(&device, 0), "looking for a GPU");
+  FG_DRIVER(device_count(&count), "looking for a GPU");
+  FG_DRIVER(device_get(&device, count > 0 ? chosen_rank % count : 0), "looking for a GPU");
   FG_DRIVER(device_name(fg_gpu.name, sizeof fg_gpu.name, device), "describing the GPU");
   FG_DRIVER(device_attribute(&major, COMPUTE_MAJOR, device), "describing the GPU");
   FG_DRIVER(device_attribute(&minor, COMPUTE_MINOR, device), "describing the GPU");

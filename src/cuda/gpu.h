@@ -16,6 +16,8 @@ typedef struct {
 
 extern fg_gpu_info fg_gpu;
 
+/* Processes on one host take its GPUs in turn, by `rank`. One that has found a GPU keeps it. */
+void fg_gpu_choose(int rank);
 /* Finds the device and the libraries, and fills fg_gpu, without creating a context. */
 fg_status fg_gpu_find(const char *home, fg_context *context);
 

@@ -134,6 +134,11 @@ CUresult cuGetErrorString(CUresult code, const char **text) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetCount(int *count) {
+  *count = 1;
+  return check_device(0);
+}
+
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   *device = ordinal;
   return check_device(ordinal);

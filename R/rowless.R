@@ -1,0 +1,234 @@
+#' Fits that keep no rows
+#'
+#' A fit to shards, or one with `fastgam_control(keep_data = FALSE)`, has the further class
+#' `fastgam_rowless`. Its size does not grow with the data. Beyond the knots it holds only each
+#' variable's range, mean and median, and the total weight of each combination of factor levels.
+#'
+#' [summary()], [anova()], [AIC()], [BIC()], [nobs()], [vcov()], [predict()] on new data and
+#' [vis.gam()] give what they give with the rows. So does emmeans, where a covariate is held at its
+#' mean or its range; give any other value with `at`. [plot()] has no rug, and shows a smooth of two
+#' variables over the whole of their ranges.
+#'
+#' Whatever needs the rows, such as [residuals()], [fitted()], `predict()` without `newdata`, partial
+#' residuals, the sandwich covariance and [gam.check()], is an error of class
+#' `fastgam_error_no_rows`.
+#'
+#' @param object,x A fit that keeps no rows.
+#' @param residuals,rug,too.far,all.terms As for [mgcv::plot.gam()]. The first three need the rows.
+#' @param ... Passed to mgcv's method.
+#' @return What the method for a `gam` returns.
+#' @examples
+#' control <- fastgam_control(keep_data = FALSE)
+#' fit <- fastgam(Ozone ~ s(Wind) + s(Temp), Gamma("log"), airquality, control = control)
+#' summary(fit)
+#' try(residuals(fit))
+#' @name fastgam_rowless
+NULL
+
+row_fields <- c(
+  c("y", "prior.weights", "offset", "linear.predictors", "fitted.values", "residuals", "weights"),
+  c("hat", "row.deviance", "row.score", "na.action")
+)
+
+# The sums from which summary() would compute R squared. They are about the response's `centre`.
+residual_sums <- function(response, mu, centre) {
+  y <- as.double(response$y)
+  if (is.null(response$prior)) {
+    errors <- cbind(y - mu, y - centre)
+  } else {
+    errors <- sqrt(response$prior) * cbind(y - mu, y - centre)
+  }
+  rbind(colSums(errors), diag(crossprod(errors)))
+}
+
+# The share of the response's variance that the fit leaves.
+unexplained_share <- function(sums, n) {
+  squares <- sums[2, ] - sums[1, ]^2 / n
+  squares[1] / squares[2]
+}
+
+# `fit` is complete, but for any rows that were sharded.
+without_data <- function(fit, rows, response, parsed, data) {
+  n <- row_count(rows)
+  sums <- fit[["residual_sums"]]
+  if (is.null(sums) && !inherits(fit$family, "general.family")) {
+    own <- list(y = fit$y, prior = fit$prior.weights)
+    sums <- residual_sums(own, fit$fitted.values, stats::weighted.mean(own$y, own$prior))
+  }
+  frame <- as_frame(lapply(rows$frame, slice_column, integer()), 0)
+  numbers <- names(frame)[-1][!vapply(frame[-1], is.factor, NA)]
+  fit$aggregates <- list(
+    n = n,
+    n_used = response$n_used,
+    unexplained = if (!is.null(sums)) unexplained_share(sums, n),
+    ranges = lapply(stats::setNames(nm = numbers), function(name) {
+      summarise_columns(rows, name)[c("low", "high"), , drop = FALSE]
+    }),
+    predictors = rows$predictors %||% describe_own_predictors(rows, parsed, data)
+  )
+  fit[c(row_fields, "residual_sums")] <- NULL
+  fit$model <- structure(frame, terms = attr(fit$model, "terms"))
+  if (is_sharded(rows)) {
+    fit$approximated <- as.character(rows$pool$approximated)
+  }
+  fit$call <- without_values(fit$call)
+  class(fit) <- c("fastgam_rowless", class(fit))
+  fit
+}
+
+# A call that do.call() made has the data themselves in it, and a formula with its environment.
+without_values <- function(call) {
+  for (name in intersect(c("data", "weights", "subset", "offset", "cluster"), names(call))) {
+    if (!is.language(call[[name]]) && !is.null(call[[name]])) call[[name]] <- as.name(name)
+  }
+  bare <- function(x) {
+    if (is.list(x)) {
+      lapply(x, bare)
+    } else if (is.call(x)) {
+      `attributes<-`(x, NULL)
+    } else {
+      x
+    }
+  }
+  call$formula <- bare(call$formula)
+  call
+}
+
+is_rowless <- function(object) inherits(object, "fastgam_rowless")
+
+check_has_rows <- function(object, what) {
+  if (is_rowless(object)) {
+    abort(
+      "no_rows",
+      "%s needs the fitted rows, and this fit keeps none.\n%s",
+      what,
+      "Use `predict()` with `newdata`, or fit a data frame with `keep_data = TRUE`."
+    )
+  }
+}
+
+as_ordinary <- function(object) `class<-`(object, setdiff(class(object), "fastgam_rowless"))
+
+#' @export
+length.fastgam_count <- function(x) attr(x, "count")
+
+# mgcv takes the residual degrees of freedom from the length of the response.
+with_row_count <- function(object) {
+  if (!is_rowless(object)) {
+    return(object)
+  }
+  object$y <- structure(numeric(), class = "fastgam_count", count = object$aggregates$n)
+  object$family$no.r.sq <- TRUE
+  as_ordinary(object)
+}
+
+with_totals <- function(summary, object) {
+  summary$n <- object$aggregates$n
+  summary$family <- object$family
+  if (is.null(object$family$no.r.sq) && !is.null(object$aggregates$unexplained)) {
+    summary$r.sq <- 1 - object$aggregates$unexplained * (summary$n - 1) / summary$residual.df
+  }
+  summary
+}
+
+#' @rdname fastgam_rowless
+#' @export
+summary.fastgam_rowless <- function(object, ...) {
+  with_totals(summary(with_row_count(object), ...), object)
+}
+
+#' @rdname fastgam_rowless
+#' @importFrom stats anova
+#' @export
+anova.fastgam_rowless <- function(object, ...) {
+  fits <- Filter(function(x) inherits(x, "glm"), list(object, ...))
+  if (length(unique(vapply(fits, function(fit) as.double(nobs(fit)), 0))) > 1) {
+    abort("argument", "The models were not all fitted to the same number of rows.")
+  }
+  result <- do.call(anova, lapply(list(object, ...), with_row_count))
+  if (length(fits) == 1) with_totals(result, object) else result
+}
+
+#' @rdname fastgam_rowless
+#' @importFrom stats nobs
+#' @export
+nobs.fastgam_rowless <- function(object, ...) object$aggregates$n_used
+
+# Rows that fill each variable's range and have every level.
+spanning_rows <- function(object) {
+  count <- max(200, vapply(object$model, nlevels, 0))
+  columns <- Map(
+    object$model,
+    names(object$model),
+    seq_along(object$model),
+    f = function(x, name, j) {
+      if (is.factor(x)) {
+        return(`attributes<-`(rep_len(seq_len(nlevels(x)), count), attributes(x)))
+      }
+      range <- object$aggregates$ranges[[name]] %||% matrix(0, 2, NCOL(x))
+      share <- c(0, 1, (seq_len(count - 2) * sqrt(j + pi)) %% 1)
+      values <- outer(1 - share, range[1, ]) + outer(share, range[2, ])
+      if (is.matrix(x)) {
+        values
+      } else if (is.logical(x)) {
+        drop(values) > 0.5
+      } else {
+        drop(values)
+      }
+    }
+  )
+  structure(as_frame(columns, count), terms = attr(object$model, "terms"))
+}
+
+#' @rdname fastgam_rowless
+#' @export
+# nolint start: object_name_linter.
+plot.fastgam_rowless <- function(
+  x,
+  residuals = FALSE,
+  rug = FALSE,
+  too.far = 0,
+  all.terms = FALSE,
+  ...
+) {
+  # nolint end
+  asked <- c(residuals = !isFALSE(residuals), rug = isTRUE(rug), too.far = any(too.far > 0))
+  if (any(asked)) {
+    check_has_rows(x, sprintf("`%s` in `plot()`", names(asked)[asked][1]))
+  }
+  labels <- unlist(lapply(c(x$pterms), attr, "term.labels"))
+  if (all.terms && any(grepl("(", labels, fixed = TRUE))) {
+    check_has_rows(x, "Plotting a parametric term that transforms its variable")
+  }
+  x$model <- spanning_rows(x)
+  x$call$data <- NULL
+  plot(as_ordinary(x), rug = FALSE, too.far = 0, all.terms = all.terms, ...)
+}
+
+#' @importFrom stats residuals
+#' @export
+residuals.fastgam_rowless <- function(object, ...) check_has_rows(object, "`residuals()`")
+
+#' @importFrom stats fitted
+#' @export
+fitted.fastgam_rowless <- function(object, ...) check_has_rows(object, "`fitted()`")
+
+#' @importFrom stats weights
+#' @export
+weights.fastgam_rowless <- function(object, ...) check_has_rows(object, "`weights()`")
+
+#' @importFrom stats model.frame
+#' @export
+model.frame.fastgam_rowless <- function(formula, ...) check_has_rows(formula, "`model.frame()`")
+
+#' @importFrom stats influence
+#' @export
+influence.fastgam_rowless <- function(model, ...) check_has_rows(model, "`influence()`")
+
+#' @importFrom stats hatvalues
+#' @export
+hatvalues.fastgam_rowless <- function(model, ...) check_has_rows(model, "`hatvalues()`")
+
+#' @importFrom stats cooks.distance
+#' @export
+cooks.distance.fastgam_rowless <- function(model, ...) check_has_rows(model, "`cooks.distance()`")

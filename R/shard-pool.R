@@ -1,0 +1,274 @@
+# The processes that hold a fit's shards: this one, or a cluster's workers. Each has a store (see
+# R/shard-store.R), and a request is a function that every one of them applies to its own.
+#
+# A mirai cluster gives each worker one message of a round, but not always the same node's. So a
+# worker is known by the name in its reply, never by its place in the cluster.
+
+check_cluster <- function(cluster) {
+  if (!is.null(cluster) && (!inherits(cluster, "cluster") || length(cluster) == 0)) {
+    abort(
+      "argument",
+      "`cluster` must come from `parallel::makeCluster()` or `mirai::make_cluster()`."
+    )
+  }
+  cluster
+}
+
+# The session closes the pool. `threads` is for each worker, or NULL to share out each host's.
+open_pool <- function(session, cluster, threads) {
+  pool <- session$pool <- new.env(parent = emptyenv())
+  pool$cluster <- cluster
+  pool$size <- max(length(cluster), 1)
+  pool$poll <- progress_callback(session) %||% function() NULL
+  pool$warned <- character()
+  settings <- list(
+    device = if (session$device == "cuda") "cuda" else "cpu",
+    threads = session$threads,
+    control = session$control
+  )
+  pool$device <- settings$device
+  if (is.null(cluster)) {
+    pool$store <- new_store(settings, pool$poll)
+    return(pool)
+  }
+  pool$key <- basename(tempfile("fit"))
+  greet_workers(pool)
+  settings[c("threads", "options")] <- list(
+    threads,
+    options()[intersect(c("fastgam.simd", "fastgam.cache_dir"), names(options()))]
+  )
+  ask_workers(pool, open_worker, settings, pool$workers)
+  pool
+}
+
+close_pool <- function(pool) {
+  if (is.null(pool$cluster)) {
+    close_store(pool$store)
+  } else if (!is.null(pool$workers)) {
+    # A worker that cannot be reached holds nothing.
+    try(silent = TRUE, {
+      if (inherits(pool$cluster, "miraiCluster")) {
+        check_daemons(pool)
+        parallel::clusterCall(pool$cluster, dismiss, pool$key)
+      } else {
+        lapply(seq_along(pool$cluster), settle_node, pool = pool, fun = dismiss)
+      }
+    })
+  }
+}
+
+# The worker's side ----------------------------------------------------------------------------
+
+stores <- new.env(parent = emptyenv())
+
+worker_name <- function() sprintf("process %d on %s", Sys.getpid(), Sys.info()[["nodename"]])
+
+# Runs before the worker has loaded this package.
+greeting <- function(library) {
+  found <- requireNamespace("fastgam", lib.loc = c(library, .libPaths()), quietly = TRUE)
+  list(
+    name = sprintf("process %d on %s", Sys.getpid(), Sys.info()[["nodename"]]),
+    version = if (found) unname(getNamespaceVersion("fastgam"))
+  )
+}
+
+open_worker <- function(store, settings, workers) {
+  host <- function(name) sub("^process [0-9]+ on ", "", name)
+  neighbours <- workers[host(workers) == host(worker_name())]
+  settings$threads <- settings$threads %||% max(resolve_threads(NULL) %/% length(neighbours), 1)
+  list2env(as.list(new_store(settings)), store)
+  if (settings$device == "cuda") {
+    .Call(ffi_gpu_choose, match(worker_name(), neighbours) - 1L)
+    require_gpu()
+  }
+}
+
+# Messages travel as bytes in the machine's own order, which is several times faster than XDR.
+pack <- function(x) serialize(x, NULL, xdr = FALSE)
+
+# Always replies, with the request's `value` or its `error`.
+serve <- function(message, key) {
+  store <- stores[[key]] <- stores[[key]] %||% new.env(parent = emptyenv())
+  before <- options(store$options %||% list())
+  on.exit(options(before))
+  warnings <- list()
+  plain <- function(condition) list(message = conditionMessage(condition), class = class(condition))
+  reply <- tryCatch(
+    withCallingHandlers(
+      {
+        request <- unserialize(message)
+        list(value = do.call(request$fun, c(list(store), request$arguments), quote = TRUE))
+      },
+      warning = function(w) {
+        warnings <<- unique(c(warnings, list(plain(w))))
+        invokeRestart("muffleWarning")
+      }
+    ),
+    error = function(e) list(error = plain(e)),
+    interrupt = function(e) list(error = list(message = "It was interrupted."))
+  )
+  pack(c(reply, list(worker = worker_name(), warnings = warnings)))
+}
+
+answer <- function(token, key) token
+
+dismiss <- function(token, key = token) {
+  close_store(stores[[key]])
+  rm(list = intersect(key, names(stores)), envir = stores)
+  gc()
+  token
+}
+
+# The caller's side ----------------------------------------------------------------------------
+
+greet_workers <- function(pool) {
+  library <- dirname(getNamespaceInfo("fastgam", "path"))
+  replies <- exchange(pool, rep(list(library), pool$size), `environment<-`(greeting, baseenv()))
+  version <- unname(getNamespaceVersion("fastgam"))
+  names <- vapply(replies, function(reply) reply$name, "")
+  if (anyDuplicated(names)) {
+    abort("worker", "The cluster has %d nodes, but fewer workers answer.", pool$size)
+  }
+  for (i in seq_along(replies)) {
+    if (!identical(replies[[i]]$version, version)) {
+      abort(
+        "worker",
+        "Worker %d (%s) needs fastgam %s, but has %s.",
+        i,
+        names[i],
+        version,
+        replies[[i]]$version %||% "none"
+      )
+    }
+  }
+  pool$workers <- names
+}
+
+worker_label <- function(pool, i) {
+  sprintf("worker %d%s", i, if (is.null(pool$workers)) "" else sprintf(" (%s)", pool$workers[i]))
+}
+
+lose_workers <- function(pool, lost) {
+  abort(
+    "worker",
+    "The connection to %s was lost, so the fit has stopped.\nIt may have run out of memory.",
+    paste(worker_label(pool, lost), collapse = " and ")
+  )
+}
+
+# mirai would wait for ever on a cluster that has no workers left.
+check_daemons <- function(pool) {
+  alive <- explaining("worker", "The cluster cannot be used", mirai::status(pool$cluster))
+  if (!isTRUE(alive$connections > 0)) lose_workers(pool, seq_len(pool$size))
+}
+
+# Those that are left share a round between them, so the others' names are missing from it.
+silent_daemons <- function(pool) {
+  Sys.sleep(0.1)
+  check_daemons(pool)
+  names <- try(parallel::clusterCall(pool$cluster, worker_name), silent = TRUE)
+  if (is.list(names)) which(!pool$workers %in% names)
+}
+
+# After a round that was cut short, a socket still holds that round's reply, which the next call on
+# the cluster would take for its own. Reads past it, and says whether the worker is there.
+settle_node <- function(i, pool, fun = answer) {
+  token <- basename(tempfile("token"))
+  tryCatch(
+    {
+      reply <- parallel::clusterCall(pool$cluster[i], fun, token, pool$key)[[1]]
+      while (!identical(reply, token)) {
+        reply <- unserialize(pool$cluster[[i]]$con)$value
+      }
+      TRUE
+    },
+    error = function(e) FALSE
+  )
+}
+
+# A first interrupt waits for the round to end, so that no message is left half read.
+deferring_interrupts <- function(code) {
+  pending <- FALSE
+  value <- withCallingHandlers(code, interrupt = function(condition) {
+    if (!pending && !is.null(findRestart("resume"))) {
+      pending <<- TRUE
+      invokeRestart("resume")
+    }
+  })
+  if (pending) {
+    signalCondition(structure(list(), class = c("interrupt", "condition")))
+    invokeRestart("abort")
+  }
+  value
+}
+
+# One round: each worker applies `fun` to one of the `messages`.
+exchange <- function(pool, messages, fun, ...) {
+  is_mirai <- inherits(pool$cluster, "miraiCluster")
+  if (is_mirai) {
+    check_daemons(pool)
+  }
+  replies <- deferring_interrupts(
+    tryCatch(parallel::clusterApply(pool$cluster, messages, fun, ...), error = identity)
+  )
+  if (inherits(replies, "error")) {
+    lost <- if (is_mirai) {
+      silent_daemons(pool)
+    } else {
+      which(!vapply(seq_len(pool$size), settle_node, NA, pool = pool))
+    }
+    if (length(lost) > 0) {
+      lose_workers(pool, lost)
+    }
+    abort("worker", "The cluster failed: %s", conditionMessage(replies))
+  }
+  replies
+}
+
+# The values of one round of requests, in the workers' order.
+collect_replies <- function(pool, messages) {
+  replies <- lapply(exchange(pool, messages, serve, pool$key), unserialize)
+  found <- match(pool$workers, vapply(replies, function(reply) reply$worker, ""))
+  if (anyNA(found)) {
+    lose_workers(pool, which(is.na(found)))
+  }
+  replies <- replies[found]
+  for (i in seq_along(replies)) {
+    for (warning in replies[[i]]$warnings) {
+      if (!warning$message %in% pool$warned) {
+        pool$warned <- c(pool$warned, warning$message)
+        warning(structure(list(message = warning$message), class = warning$class))
+      }
+    }
+    error <- replies[[i]]$error
+    if (!is.null(error)) {
+      own <- grep("^fastgam_error_", error$class, value = TRUE)
+      class <- sub("^fastgam_error_", "", c(own, "worker")[1])
+      abort(class, "%s\nThis was on %s.", error$message, worker_label(pool, i))
+    }
+  }
+  pool$poll()
+  lapply(replies, function(reply) reply$value)
+}
+
+# The list of each process's `fun(store, ...)`. `fun` must be a function of this package, since any
+# other would take its environment along.
+ask_workers <- function(pool, fun, ...) {
+  if (is.null(pool$cluster)) {
+    return(list(fun(pool$store, ...)))
+  }
+  collect_replies(pool, rep(list(pack(list(fun = fun, arguments = list(...)))), pool$size))
+}
+
+# The same for `fun(store, item, ...)`, with one of the `items` for each process, or NULL.
+deal_to_workers <- function(pool, fun, items, ...) {
+  if (is.null(pool$cluster)) {
+    return(list(fun(pool$store, items[[1]], ...)))
+  }
+  collect_replies(
+    pool,
+    lapply(items[seq_len(pool$size)], function(item) {
+      pack(list(fun = fun, arguments = list(item, ...)))
+    })
+  )
+}

@@ -1,0 +1,256 @@
+# The rows that one process holds, as parts of a convenient size. A part is `rows` (see R/rows.R)
+# that also have
+#   key     its task, which is a run of consecutive shards, and its place in that
+#   label   its shards, for messages
+#   first   how many rows of the whole data come before it
+#   kept    TRUE if it stays in memory. Otherwise its columns are in scratch files, and each
+#           request reads those that it needs.
+
+# Half of the memory budget is for keeping rows, and half for working on them.
+half_budget <- function(control) control$memory_mb * 2^19
+
+new_store <- function(settings, poll = function() NULL) {
+  store <- new.env(parent = emptyenv())
+  store$session <- list2env(settings[c("device", "threads", "control")], parent = emptyenv())
+  store$session$control$progress <- FALSE
+  store$control <- settings$control
+  store$options <- settings$options
+  store$poll <- poll
+  store$room <- half_budget(settings$control)
+  store$parts <- store$queue <- store$waiting <- store$descriptions <- list()
+  store$loaded <- store$streamed <- 0
+  store
+}
+
+close_store <- function(store) {
+  if (is.null(store)) {
+    return()
+  }
+  for (handle in store$session$handles) {
+    .Call(ffi_engine_close, handle)
+  }
+  spilled <- isTRUE(store$spilled)
+  for (part in c(store$parts, store$sample$parts)) {
+    rm(list = names(part), envir = part)
+  }
+  rm(list = names(store), envir = store)
+  # The collector is what frees scratch files.
+  if (spilled) gc()
+}
+
+spill <- function(store, x) {
+  folder <- path.expand(store$control$scratch %||% tempdir())
+  store$spilled <- TRUE
+  spilled <- .Call(ffi_spill, x, file.path(folder, "fastgam-XXXXXX"))
+  if (is.character(spilled)) {
+    abort(
+      "scratch",
+      "Rows beyond `memory_mb` could not be written to `%s`: %s.\n%s",
+      folder,
+      spilled,
+      "Choose another folder with `fastgam_control(scratch = )`, or raise `memory_mb`."
+    )
+  }
+  spilled
+}
+
+# Gives a part its frame, which stays in memory if there is room for it and for an engine.
+hold <- function(store, part, frame) {
+  store$room <- store$room + (part$bytes %||% 0)
+  bytes <- 1.5 * frame_bytes(frame)
+  part$kept <- !isFALSE(part$kept) && bytes <= store$room
+  part$bytes <- part$kept * bytes
+  store$room <- store$room - part$bytes
+  part$frame <- if (part$kept) frame else as_frame(lapply(frame, spill, store = store), nrow(frame))
+  part$values <- part$summaries <- list()
+  part
+}
+
+new_part <- function(store, frame, key, label) {
+  part <- new_rows(NULL, store$session$threads)
+  part$key <- key
+  part$label <- label
+  hold(store, part, frame)
+}
+
+# Frees what a request has brought into memory.
+put_away <- function(part) {
+  if (!part$kept) {
+    .Call(ffi_evict, c(unclass(part$frame), part$response))
+    part$values <- part$unit_vectors <- list()
+  }
+}
+
+# Loading --------------------------------------------------------------------------------------
+
+# A `task` is its `number` and its `shards`.
+start_task <- function(store, task, wanted) {
+  if (!is.null(task)) {
+    store$task <- task$number
+    store$queue <- task$shards
+    store$wanted <- wanted
+  }
+  continue_task(store)
+}
+
+# Loads for a second or so, and says whether there is more. Short rounds keep faults prompt.
+continue_task <- function(store) {
+  due <- proc.time()[["elapsed"]] + 1
+  while (length(store$queue) > 0 && proc.time()[["elapsed"]] < due) {
+    shard <- store$queue[[1]]
+    store$queue[[1]] <- NULL
+    add_shard(store, read_shard(shard, store$wanted), shard$label)
+    store$poll()
+  }
+  if (length(store$queue) == 0) {
+    make_parts(store)
+  }
+  length(store$queue) > 0
+}
+
+add_shard <- function(store, data, label) {
+  if (NROW(data) == 0) {
+    return()
+  }
+  frame <- storable_columns(data, label)
+  description <- describe_columns(frame, label)
+  last <- length(store$descriptions)
+  if (last == 0 || !identical(description[-1], store$descriptions[[last]][-1])) {
+    store$descriptions[[last + 1]] <- description
+    settle_columns(store$descriptions[c(1, last + 1)], final = FALSE)
+  }
+  store$waiting <- c(store$waiting, list(list(frame = frame, description = description)))
+  if (sum(vapply(store$waiting, function(shard) nrow(shard$frame), 0)) >= part_rows(store) / 2) {
+    make_parts(store)
+  }
+}
+
+# Small beside the budget, but growing with the data so that there are never very many parts.
+part_rows <- function(store) {
+  frame <- store$waiting[[1]]$frame
+  affordable <- half_budget(store$control) / 8 / max(frame_bytes(frame) / nrow(frame), 8)
+  min(batch_rows, max(256, affordable, store$loaded / 64))
+}
+
+make_parts <- function(store) {
+  if (length(store$waiting) == 0) {
+    return()
+  }
+  descriptions <- lapply(store$waiting, function(shard) shard$description)
+  templates <- settle_columns(descriptions, final = FALSE)
+  frame <- bind_frames(lapply(store$waiting, function(shard) conform_frame(shard$frame, templates)))
+  ends <- vapply(descriptions[c(1, length(descriptions))], function(shard) shard$label, "")
+  store$loaded <- store$loaded + nrow(frame)
+  pieces <- split_evenly(nrow(frame), max(round(nrow(frame) / part_rows(store)), 1))
+  store$waiting <- list()
+  for (own in pieces) {
+    place <- length(store$parts) + 1
+    store$parts[[place]] <- new_part(
+      store,
+      if (length(pieces) == 1) frame else slice_frame(frame, own),
+      c(store$task, place),
+      paste(unique(ends), collapse = " to ")
+    )
+  }
+}
+
+store_descriptions <- function(store) {
+  lapply(store$descriptions, c, list(task = store$task))
+}
+
+# Reads the shards into the pool's stores, and returns the templates of their columns.
+load_shards <- function(pool, shards, wanted) {
+  run <- function(tasks) {
+    more <- deal_to_workers(pool, start_task, tasks, wanted)
+    while (any(unlist(more))) {
+      more <- ask_workers(pool, continue_task)
+    }
+  }
+  if (length(shards) > 0 && !is.null(shards[[1]]$reader)) {
+    deal_batches(pool, shards[[1]], wanted, run)
+  } else if (length(shards) > 0) {
+    runs <- split_evenly(length(shards), pool$size)
+    run(Map(function(own, i) list(number = i, shards = shards[own]), runs, seq_along(runs)))
+  }
+  found <- unlist(ask_workers(pool, store_descriptions), recursive = FALSE)
+  if (length(found) == 0) {
+    abort("data", "A model needs at least 2 complete rows, but there are 0.")
+  }
+  settle_columns(found[order(vapply(found, function(shard) shard$task, 0))])
+}
+
+# This process reads, and hands the batches round. They start small, so that all workers get some.
+deal_batches <- function(pool, shard, wanted, run) {
+  size <- if (pool$size > 1) 2^14 else batch_rows
+  dealt <- 0
+  repeat {
+    batches <- lapply(seq_len(pool$size), function(i) read_shard(shard, wanted, size))
+    tasks <- lapply(seq_len(sum(!vapply(batches, is.null, NA))), function(i) {
+      list(number = dealt + i, shards = list(list(label = shard$label, data = batches[[i]])))
+    })
+    if (length(tasks) == 0) {
+      break
+    }
+    run(tasks)
+    dealt <- dealt + length(tasks)
+    size <- min(4 * size, batch_rows)
+  }
+}
+
+# Requests -------------------------------------------------------------------------------------
+
+in_shard <- function(label, code) {
+  withCallingHandlers(code, fastgam_error = function(e) {
+    e$message <- sprintf("%s\nThis was in %s.", conditionMessage(e), label)
+    stop(e)
+  })
+}
+
+# Results with the `key` of the first part that went into each.
+visit_parts <- function(store, fun, arguments, combine, parts = store$parts) {
+  results <- list()
+  for (part in parts) {
+    part$store <- store
+    value <- in_shard(part$label, do.call(fun, c(list(part), arguments), quote = TRUE))
+    put_away(part)
+    if (is.null(combine) || length(results) == 0) {
+      results <- c(results, list(list(key = part$key, value = value)))
+    } else {
+      results[[1]]$value <- combine(list(results[[1]]$value, value))
+    }
+    store$poll()
+  }
+  results
+}
+
+in_order <- function(replies) {
+  results <- unlist(replies, recursive = FALSE)
+  keys <- vapply(results, function(result) as.double(result$key), numeric(2))
+  lapply(results[order(keys[1, ], keys[2, ])], function(result) result$value)
+}
+
+# The list of `fun(part, ...)` for every part, in order, or what `combine` makes of such a list. It
+# must be able to combine its own results.
+over_parts <- function(pool, fun, ..., combine = NULL) {
+  values <- in_order(ask_workers(pool, visit_parts, fun, list(...), combine))
+  if (is.null(combine)) values else combine(values)
+}
+
+part_extent <- function(part) c(part$key, nrow(part$frame), part$kept)
+
+set_places <- function(store, keys, firsts, total) {
+  store$total <- total
+  store$parts <- Filter(function(part) nrow(part$frame) > 0, store$parts)
+  for (part in store$parts) {
+    part$first <- firsts[keys[1, ] == part$key[1] & keys[2, ] == part$key[2]]
+  }
+}
+
+# Tells each part where it lies among all the rows, and returns their number.
+count_parts <- function(pool) {
+  extents <- do.call(cbind, over_parts(pool, part_extent))
+  counts <- as.double(extents[3, ])
+  ask_workers(pool, set_places, extents[1:2, , drop = FALSE], cumsum(counts) - counts, sum(counts))
+  pool$streamed <- sum(counts[extents[4, ] == 0])
+  sum(counts)
+}

@@ -1,0 +1,89 @@
+# How many fits' rows each worker holds.
+held <- function(cluster) {
+  unlist(parallel::clusterEvalQ(cluster, length(asNamespace("fastgam")$stores)))
+}
+
+# Shard functions that take nothing of the test's environment with them.
+shard_running <- function(code) as.function(list(code), baseenv())
+
+for (kind in cluster_kinds) {
+  cluster <- local_cluster(kind)
+
+  test_on_devices(paste("workers give the in-memory fit:", kind), {
+    d <- simulate_data(2000, poisson())
+    split <- awkward_shards(d)
+    formula <- y ~ g + s(x) + te(z, u, k = 4) + poly(v, 2)
+    fit <- expect_shards_agree(split, formula, poisson(), threads = 1, cluster = cluster)
+    expect_identical(fit$device, getOption("fastgam.device"))
+    expect_shards_agree(split, y ~ s(x), nb(), weights = w, cluster = cluster, settings = list())
+    expect_shards_agree(list(whole = d, shards = list(d)), y ~ s(x), cluster = cluster)
+    expect_shards_agree(split, list(y ~ s(x), ~f), gaulss(), cluster = cluster, tolerance = 1e-6)
+
+    whole <- fastgam(formula, poisson(), d, offset = o)
+    spread <- fastgam(formula, poisson(), d, offset = o, cluster = cluster)
+    expect_same_fit(spread, whole, d)
+    expect_close(spread$hat, whole$hat, 1e-7)
+    expect_close(fitted(spread), fitted(whole), 1e-7)
+    expect_identical(held(cluster), c(0L, 0L))
+  })
+
+  test_that(paste("workers share a subsample and a family's own start:", kind), {
+    d <- simulate_data(70000, poisson())
+    counts <- custom_family("counts", ~ y * eta - exp(eta), ~ exp(eta))
+    whole <- fastgam(y ~ s(x, bs = "cr"), counts, d)
+    for (data in list(d, unname(split(d, seq_len(70000) %/% 9001)))) {
+      fit <- fastgam(y ~ s(x, bs = "cr"), counts, data, cluster = cluster, threads = 1)
+      expect_same_fit(fit, whole, d[1:100, ])
+    }
+  })
+
+  test_that(paste("a cluster is clean and usable after an error or an interrupt:", kind), {
+    d <- simulate_data(300)
+    fit <- function(second) fastgam(y ~ s(x), data = list(d, second), cluster = cluster)
+    expect_error(
+      fit(shard_running(quote(stop("no such file")))),
+      "shard 2: no such file.*worker [12]",
+      class = "fastgam_error_shard"
+    )
+    expect_identical(held(cluster), c(0L, 0L))
+    expect_error(
+      fit(transform(d, x = x > 0.5)),
+      "logical in shard 2",
+      class = "fastgam_error_shard"
+    )
+    expect_warning(
+      fit(shard_running(bquote({
+        warning("a stale file")
+        .(d)
+      }))),
+      "a stale file"
+    )
+
+    for (times in 1:2) {
+      interrupting <- shard_running(bquote({
+        for (i in seq_len(.(times))) {
+          tools::pskill(.(Sys.getpid()), tools::SIGINT)
+          Sys.sleep(0.4)
+        }
+        .(d)
+      }))
+      expect_identical(tryCatch(fit(interrupting), interrupt = function(e) "stopped"), "stopped")
+      expect_identical(held(cluster), c(0L, 0L))
+    }
+    expect_equal(nobs(fit(d)), 600)
+  })
+
+  test_that(paste("a worker that dies is named, and the others are left clean:", kind), {
+    d <- simulate_data(300)
+    note <- withr::local_tempfile()
+    dying <- shard_running(bquote({
+      writeLines(as.character(Sys.getpid()), .(note))
+      tools::pskill(Sys.getpid(), tools::SIGKILL)
+    }))
+    fit <- function(shards) fastgam(y ~ s(x), data = shards, cluster = cluster)
+    error <- expect_error(fit(list(dying, d)), class = "fastgam_error_worker")
+    expect_match(conditionMessage(error), paste("process", readLines(note)))
+    expect_identical(unique(held(if (kind == "mirai") cluster else cluster[2])), 0L)
+    expect_error(fit(list(d, d)), class = "fastgam_error_worker")
+  })
+}
