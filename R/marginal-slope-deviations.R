@@ -17,7 +17,7 @@ describe_deviations <- function(family) {
 
 with_deviation_coefficients <- function(family, smooths, coefficients) {
   for (smooth in Filter(function(smooth) inherits(smooth, "fastgam_deviation.smooth"), smooths)) {
-    family$deviations[[smooth$label]]$coefficients <- coefficients[
+    family$deviations[[smooth$role]]$coefficients <- coefficients[
       smooth$first.para:smooth$last.para
     ]
   }
@@ -33,14 +33,15 @@ Predict.matrix.fastgam_deviation.smooth <- function(object, data) {
 
 # Uniform cubic B-splines over `range`, without their constant and linear parts under the law of the
 # sample `x`. They fade to zero at both ends, so the penalty on curvature has no null space.
-deviation_smooth <- function(label, term, size, range, x) {
+deviation_smooth <- function(role, term, size, range, x) {
   knots <- seq(range[1], range[2], length.out = size + 6)
   moments <- crossprod(deviation_basis(knots, x), cbind(1, x - mean(x)))
   constraint <- qr.Q(qr(moments), complete = TRUE)[, -(1:2), drop = FALSE]
   curvature <- stats::toeplitz(c(16, -9, 0, 1, numeric(size))[seq_len(size + 2)]) / 16
   structure(
     list(
-      label = label,
+      role = role,
+      label = sprintf("%s(%s)", role, sub("^[(]index[)]$", "index", term)),
       term = term,
       by = "NA",
       dim = 1,
@@ -75,11 +76,11 @@ deviation_design <- function(family, frame, designs, sp) {
   index <- stats::quantile(frame[["(index)"]], levels, names = FALSE)
   reach <- max(4.5 * stats::sd(index), 1.1 * abs(range(index) - mean(index)), 1e-3)
   smooths <- Map(
-    function(label, size) {
-      if (label == "warp") {
-        deviation_smooth(label, column_name(family$score), size, c(-5, 5), stats::qnorm(levels))
+    function(role, size) {
+      if (role == "warp") {
+        deviation_smooth(role, column_name(family$score), size, c(-5, 5), stats::qnorm(levels))
       } else {
-        deviation_smooth(label, "(index)", size, mean(index) + c(-reach, reach), index)
+        deviation_smooth(role, "(index)", size, mean(index) + c(-reach, reach), index)
       }
     },
     names(sizes),
@@ -87,7 +88,11 @@ deviation_design <- function(family, frame, designs, sp) {
   )
   design <- index_penalties(list(), unname(smooths), 0, sp)
   names(design$smooths) <- names(sizes)
-  names <- paste0(rep(names(sizes), sizes), ".", sequence(sizes))
+  names <- paste0(
+    rep(vapply(smooths, function(smooth) smooth$label, ""), sizes),
+    ".",
+    sequence(sizes)
+  )
   c(design, list(names = names, means = numeric(sum(sizes))))
 }
 

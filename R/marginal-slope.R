@@ -9,8 +9,8 @@
 #' `warp` and `deviation` make the model flexible: the probit becomes
 #' \eqn{a + b z + b\,d_h(z) + d_w(a + b z)}, and each row's `a` is found so that the risk still
 #' averages to `pnorm(q)`. Both are penalised splines with no constant or linear part, which appear
-#' in `summary()` and `plot()` as `warp` and `deviation`. `z + warp(z)` and `u + deviation(u)` are
-#' kept increasing.
+#' in `summary()` and `plot()` as `warp(z)` and `deviation(index)`, where the index is
+#' \eqn{a + b z}. Each, plus its argument, is kept increasing.
 #'
 #' `predict()` gives the columns `q` and `b` for `type = "link"`, the risk given the score for
 #' `"response"`, and the risk averaged over it for `"marginal"`. Only `"response"` needs the score.

@@ -26,8 +26,8 @@ So \code{q} keeps its meaning however strong the score is.
 \code{warp} and \code{deviation} make the model flexible: the probit becomes
 \eqn{a + b z + b\,d_h(z) + d_w(a + b z)}, and each row's \code{a} is found so that the risk still
 averages to \code{pnorm(q)}. Both are penalised splines with no constant or linear part, which appear
-in \code{summary()} and \code{plot()} as \code{warp} and \code{deviation}. \code{z + warp(z)} and \code{u + deviation(u)} are
-kept increasing.
+in \code{summary()} and \code{plot()} as \code{warp(z)} and \code{deviation(index)}, where the index is
+\eqn{a + b z}. Each, plus its argument, is kept increasing.
 
 \code{predict()} gives the columns \code{q} and \code{b} for \code{type = "link"}, the risk given the score for
 \code{"response"}, and the risk averaged over it for \code{"marginal"}. Only \code{"response"} needs the score.

@@ -81,7 +81,7 @@ test_on_devices("the flexible fit minimises its criterion, and shows its deviati
   family <- marginal_slope(~prs, 5, 5)
   fit <- fastgam(formulas, family, d)
   expect_true(fit$converged)
-  expect_identical(rownames(summary(fit)$s.table), c("s(x)", "warp", "deviation"))
+  expect_identical(rownames(summary(fit)$s.table), c("s(x)", "warp(prs)", "deviation(index)"))
   for (j in 1:3) {
     at <- function(step) fastgam(formulas, family, d, sp = fit$sp * exp(step * (1:3 == j)))$gcv.ubre
     expect_lt(abs(at(0.02) - at(-0.02)) / 0.04, 2e-3)
