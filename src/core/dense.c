@@ -24,9 +24,15 @@ void fg_gemv(const char *op, int m, int n, double alpha, const double *a, const 
 }
 
 double fg_dot(size_t n, const double *x, const double *y) {
-  double sum = 0;
-  for (size_t i = 0; i < n; i++) sum += x[i] * y[i];
-  return sum;
+  /* Separate sums need not wait for each other. */
+  double sums[8] = {0};
+  size_t i = 0;
+  for (; i + 8 <= n; i += 8) {
+#pragma GCC unroll 8
+    for (size_t j = 0; j < 8; j++) sums[j] += x[i + j] * y[i + j];
+  }
+  for (; i < n; i++) sums[0] += x[i] * y[i];
+  return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
 }
 
 double fg_trace(size_t n, const double *a) {

@@ -25,6 +25,10 @@ typedef struct {
   /* How far the model has moved since the adjoint pass. */
   double *adjoint_traces;
   double drift;
+
+  /* Where the last frozen search ended, and its move; valid if `searched`. */
+  double *last_end, *last_move;
+  int searched;
 } fitter;
 
 static double scaled_movement(const fitter *f) {
@@ -202,11 +206,37 @@ static fg_status frozen_search(fitter *f, double *gain) {
   return FG_OK;
 }
 
+/* With few rows to a level, each frozen search leaves a steady share of the way undone. The secant
+   through the last two (Anderson's method, led by the best determined parameters) makes it up. */
+static fg_status extrapolate(fitter *f) {
+  const fg_criterion *c = &f->pirls.criterion;
+  const int m = c->model->n_outer;
+  double along = 0;
+  double length = 0;
+  for (int j = 0; j < m; j++) {
+    const double weight = c->hessian[j + j * c->size] * c->hessian[j + j * c->size];
+    const double move = c->outer[j] - f->best_outer[j];
+    along += weight * move * (f->last_move[j] - move);
+    length += weight * (f->last_move[j] - move) * (f->last_move[j] - move);
+    f->last_move[j] = move;
+  }
+  const double share = along / length;
+  const int usable = f->searched && share > -0.4 && share < 1.5;
+  for (int j = 0; j < m; j++) {
+    const double change = fmax(-0.5, fmin(0.5, share * (c->outer[j] - f->last_end[j])));
+    f->trial[j] = c->outer[j] + change;
+    f->last_end[j] = c->outer[j];
+  }
+  f->searched = 1;
+  return usable ? move_to(f, f->trial) : FG_OK;
+}
+
 static fg_status converge(fitter *f, fg_fit *fit) {
   int careful = 0;
   int frozen_rounds = 0;
 
   f->best_value = f->drift = INFINITY;
+  f->searched = 0;
   while (fit->iterations < f->control->max_iterations) {
     int retreats = 0;
     int moved = 0;
@@ -227,6 +257,8 @@ static fg_status converge(fitter *f, fg_fit *fit) {
       break;
     }
     if (retreats == MAX_RETREATS) break;
+    if (!careful && f->pirls.model->design->n_levels > 0 && !f->pirls.model->constant_weights)
+      FG_TRY(extrapolate(f));
     FG_TRY(step(f, &moved));
   }
   fit->boundary = f->pirls.confined && !fit->converged;
@@ -285,6 +317,8 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
               .safe_beta = fg_doubles(arena, model->p),
               .trial = fg_doubles(arena, model->n_outer),
               .best_outer = fg_doubles(arena, model->n_outer),
+              .last_end = fg_doubles(arena, model->n_outer),
+              .last_move = fg_doubles(arena, model->n_outer),
               .adjoint_traces = fg_doubles(arena, model->n_outer)};
   fg_search_init(&f.search, model->n_outer, fit->outer, arena);
   FG_TRY(fg_pirls_init(&f.pirls, engine, context, model, arena));
