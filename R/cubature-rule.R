@@ -14,14 +14,10 @@ profile_posterior <- function(frozen) {
   balance <- vapply(axes, function(axis) log(sum(information[axis$at]) / axis$trace), 0)
   floors <- pmin(frozen$rho, balance) - 6
   rho <- pmin(frozen$rho, balance + 5)
-  # Tempering widens the proposal to cover what the other parameters' spread adds. Each axis pays
-  # for it in effective sample size, so many axes get less.
-  power <- 1 - 0.3 * min(1, sqrt(3 / length(rho)))
   profiles <- list()
   for (j in rep(seq_along(rho), if (length(rho) > 1) 3 else 1)) {
     profile <- tabulate_profile(axis_posterior(frozen, rho, j, axes[[j]], floors[j]), rho[j])
     rho[j] <- stats::weighted.mean(profile$grid, exp(profile$log_density))
-    profile$log_density <- power * profile$log_density
     profiles[[j]] <- c(profile, floor = floors[j])
   }
   profiles
@@ -80,16 +76,16 @@ tabulate_profile <- function(log_posterior, centre) {
     pmax(values - max(values), -200)
   }
   coarse <- centre + seq(-25, 25, 0.5)
-  ends <- range(coarse[evaluate(coarse) > -30]) + c(-0.5, 0.5)
+  ends <- range(coarse[evaluate(coarse) > -40]) + c(-0.5, 0.5)
   grid <- seq(ends[1], ends[2], length.out = 257)
   list(grid = grid, log_density = evaluate(grid))
 }
 
-# The quantiles `rho` of a density whose logarithm is linear between grid points, with their
-# `log_ratio` of prior to density.
-profile_quantiles <- function(profile, probabilities) {
-  left <- utils::head(profile$log_density, -1)
-  rise <- diff(profile$log_density)
+# The quantiles `rho` of a profile raised to a `power`, with their `log_ratio` of prior to density.
+# The log density is taken as linear between grid points.
+profile_quantiles <- function(profile, probabilities, power) {
+  left <- power * utils::head(profile$log_density, -1)
+  rise <- power * diff(profile$log_density)
   rise[abs(rise) < 1e-10] <- 1e-10
   masses <- exp(left) * expm1(rise) / rise
   below <- c(0, cumsum(masses))
@@ -102,12 +98,15 @@ profile_quantiles <- function(profile, probabilities) {
 
 # Every term at its roughest, and every term at its smoothest.
 extreme_nodes <- function(proposal) {
-  vapply(proposal, function(profile) profile_quantiles(profile, c(0.05, 0.95))$rho, numeric(2))
+  vapply(proposal, function(profile) profile_quantiles(profile, c(0.05, 0.95), 0.7)$rho, numeric(2))
 }
 
 lattice_rule <- function(proposal, count) {
   points <- (korobov_lattice(count, length(proposal)) + 0.5) / count
-  axes <- Map(profile_quantiles, proposal, matrix_columns(points))
+  # Tempering widens the proposal, to reach rough fits of little weight and much variance.
+  # Each axis pays for it in effective sample size, so many axes get less.
+  power <- 1 - min(0.6, 1.5 / length(proposal))
+  axes <- Map(profile_quantiles, proposal, matrix_columns(points), power)
   list(
     nodes = vapply(axes, function(axis) axis$rho, numeric(count)),
     log_ratios = Reduce(`+`, lapply(axes, function(axis) axis$log_ratio))
