@@ -15,7 +15,8 @@
 #' fit's own weights serve as well. A node that cannot be refitted is an error of class
 #' `fastgam_error_convergence`.
 #'
-#' @param fit A fit from [fastgam()].
+#' @param fit A fit from [fastgam()] that keeps its rows. For one that will not, as on shards, use
+#'   `fastgam(covariance = "cubature")`.
 #' @param nodes The number of nodes to start with, from 7 to 100,000. While their effective sample
 #'   size is below half of this, about four times as many are tried, up to three times.
 #' @param log_sp Sigma points to use in place of the rule: a matrix of log smoothing parameters

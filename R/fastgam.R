@@ -49,6 +49,10 @@
 #' @param scale The scale, if positive. At 0 it is the family's own if it has one, and is otherwise
 #'   estimated. Under `"GCV.Cp"` a negative one is estimated for the binomial and Poisson too.
 #' @param paraPen Penalties on parametric terms, as for [mgcv::gam()] but without `L`.
+#' @param prior_mean A vector named by coefficient, on which the penalty is centred: it becomes
+#'   `(b - prior_mean)' S (b - prior_mean)`. A coefficient that is not named has a prior mean of
+#'   zero, and one that no penalty involves is unaffected. A smooth's coefficients belong to its
+#'   basis, which depends on the data unless its `knots` and constraint are fixed.
 #' @param covariance How `Vc`, which `unconditional = TRUE` uses, allows for the uncertainty of the
 #'   smoothing parameters: `"laplace"` linearises as `gam()` does, and `"cubature"` integrates with
 #'   [cubature_covariance()], whose attributes become the fit's `cubature`. The AIC is the same for
@@ -91,6 +95,7 @@ fastgam <- function(
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
   ...,
+  prior_mean = NULL,
   covariance = c("laplace", "cubature"),
   cluster = NULL,
   discrete = NULL,
@@ -113,6 +118,7 @@ fastgam <- function(
     sp = sp,
     select = check_flag(select, "select"),
     penalties = paraPen,
+    prior_mean = check_prior_mean(prior_mean),
     covariance = check_choice(covariance, "covariance", c("laplace", "cubature"))
   )
   control <- as_control(control)
@@ -141,7 +147,7 @@ fastgam <- function(
     fit <- if (joint) fit_joint else fit_single
     fields <- c(
       fit(parsed, rows, response, options, criterion, data, session),
-      list(call = call, control = control, format_version = format_version)
+      list(call = call, control = control, prior_mean = prior_mean, format_version = format_version)
     )
     fields <- Filter(Negate(is.null), fields)
     fit <- structure(fields, class = c("fastgam", "gam", "glm", "lm"))
@@ -157,6 +163,7 @@ fit_single <- function(parsed, rows, response, options, criterion, data, session
   }
   model <- working_model(built$design, built$engine, response, criterion)
   check_enough_rows(model, response$n_used)
+  model <- centre_penalty(model, built$design, options$prior_mean)
   session$stage <- "Estimating the coefficients and smoothing parameters"
   fit <- fit_working_model(model, built$engine, session$control)
   session$stage <- "Computing fitted values and covariances"

@@ -51,10 +51,10 @@ fit_joint <- function(parsed, rows, response, options, criterion, data, session)
   session$stage <- "Estimating the coefficients and smoothing parameters"
   models <- predictor_models(designs, offsets, engine, response, criterion)
   model <- stack_models(models, blocks)
-  fit <- fit_working_model(model, engine, session$control)
   predictors <- function() list(models = models, offsets = offsets, beta = fit$beta)
   if (length(wanted) > 0) {
     # The rigid fit is the pilot that places the link deviation, and the start of the flexible one.
+    fit <- fit_working_model(model, engine, session$control)
     if (is_sharded(rows)) {
       pilot <- sharded_index(rows, predictors())
     } else {
@@ -71,11 +71,12 @@ fit_joint <- function(parsed, rows, response, options, criterion, data, session)
     model$safe_beta <- model$beta
     added$smooths <- unname(added$smooths)
     designs <- c(designs, list(added))
-    fit <- fit_working_model(model, engine, session$control)
   }
+  design <- stack_designs(designs)
+  model <- centre_penalty(model, design, options$prior_mean)
+  fit <- fit_working_model(model, engine, session$control)
 
   session$stage <- "Computing fitted values and covariances"
-  design <- stack_designs(designs)
   fields <- c(
     joint_fit_fields(engine, design, model, fit, response, family$object, predictors(), session),
     model_fields(parsed, design, rows, data),

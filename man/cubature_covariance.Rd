@@ -14,7 +14,8 @@ cubature_covariance(
 )
 }
 \arguments{
-\item{fit}{A fit from \code{\link[=fastgam]{fastgam()}}.}
+\item{fit}{A fit from \code{\link[=fastgam]{fastgam()}} that keeps its rows. For one that will not, as on shards, use
+\code{fastgam(covariance = "cubature")}.}
 
 \item{nodes}{The number of nodes to start with, from 7 to 100,000. While their effective sample
 size is below half of this, about four times as many are tried, up to three times.}

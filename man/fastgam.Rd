@@ -23,6 +23,7 @@ fastgam(
   device = getOption("fastgam.device", "auto"),
   threads = getOption("fastgam.threads"),
   ...,
+  prior_mean = NULL,
   covariance = c("laplace", "cubature"),
   cluster = NULL,
   discrete = NULL,
@@ -72,6 +73,11 @@ to start the GPU. Once the GPU is chosen, a failure there is an error.}
 result is the same, bit for bit, for any number.}
 
 \item{...}{Any other argument is an error.}
+
+\item{prior_mean}{A vector named by coefficient, on which the penalty is centred: it becomes
+\verb{(b - prior_mean)' S (b - prior_mean)}. A coefficient that is not named has a prior mean of
+zero, and one that no penalty involves is unaffected. A smooth's coefficients belong to its
+basis, which depends on the data unless its \code{knots} and constraint are fixed.}
 
 \item{covariance}{How \code{Vc}, which \code{unconditional = TRUE} uses, allows for the uncertainty of the
 smoothing parameters: \code{"laplace"} linearises as \code{gam()} does, and \code{"cubature"} integrates with
