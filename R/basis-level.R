@@ -10,6 +10,9 @@ random_margin <- function(smooth, rows) {
   if (!is.factor(x)) {
     return(c(stored_margin(list(column_values(rows, smooth$term))), list(map = diag(1))))
   }
+  if (!is.null(attr(x, "stand_in"))) {
+    return(c(stored_margin(), list(map = cbind(1, 0))))
+  }
   known <- attr(x, "fitted_levels") %||% nlevels(x)
   c(level_margin(rows, smooth$term), list(map = diag(1, nlevels(x), known)))
 }

@@ -18,6 +18,12 @@
 #'   on placing knots. `cache_mb` is extra. See [fastgam_shards].
 #' @param scratch The folder from which rows that are not kept are streamed, on each process's own
 #'   machine. By default it is [tempdir()].
+#' @param eliminate_from When the random effects (`bs = "re"`) and factor smooths (`bs = "fs"`) of
+#'   one factor have this many coefficients, the fit eliminates them level by level, so that its time
+#'   and memory are proportional to the number of levels. `Inf` never does.
+#' @param dense_up_to Such a fit holds the same matrices as one from `gam()` if it has no more
+#'   coefficients than this. A larger one has no `F` or `R`, sparse penalties for those terms, and
+#'   covariances of class [fastgam_covariance].
 #' @return A list of the settings.
 #' @examples
 #' fastgam(mpg ~ s(wt), data = mtcars, control = fastgam_control(tolerance = 1e-8))
@@ -30,7 +36,9 @@ fastgam_control <- function(
   solver = c("cholesky", "pcg"),
   keep_data = NULL,
   memory_mb = 2048,
-  scratch = NULL
+  scratch = NULL,
+  eliminate_from = 250,
+  dense_up_to = 2500
 ) {
   if (!is.null(scratch) && !(is.character(scratch) && length(scratch) == 1 && !is.na(scratch))) {
     abort("argument", "`scratch` must be the path of a folder.")
@@ -43,7 +51,11 @@ fastgam_control <- function(
     solver = check_choice(solver, "solver", c("cholesky", "pcg")),
     keep_data = if (!is.null(keep_data)) check_flag(keep_data, "keep_data"),
     memory_mb = check_number(memory_mb, "memory_mb", "zero or more", function(x) x >= 0),
-    scratch = scratch
+    scratch = scratch,
+    eliminate_from = check_number(eliminate_from, "eliminate_from", "zero or more", function(x) {
+      x >= 0
+    }),
+    dense_up_to = check_number(dense_up_to, "dense_up_to", "zero or more", function(x) x >= 0)
   )
 }
 

@@ -71,6 +71,11 @@ cubature_covariance <- function(
         list(nodes = matrix(0, 1, 0), weights = 1, refitted = FALSE)
       ))
     }
+    if (!is.null(fit[["eliminated"]]) && is.null(log_sp)) {
+      rule <- level_cubature(fit, nodes, session)
+      return(describe_rule(rule$covariance, fit, rule))
+    }
+    check_dense(fit, "`log_sp`")
     frozen <- freeze_saved_fit(fit, session)
     session$stage <- "Integrating over the smoothing parameters"
     rule <- if (is.null(log_sp)) {
@@ -116,7 +121,7 @@ rule_fields <- function(rule, fit) {
 }
 
 describe_rule <- function(covariance, fit, rule) {
-  dimnames(covariance) <- rep(list(names(fit$coefficients)), 2)
+  covariance <- label_covariance(covariance, names(fit$coefficients))
   attributes(covariance) <- c(attributes(covariance), rule_fields(rule, fit))
   covariance
 }
@@ -127,9 +132,17 @@ with_cubature <- function(fields, engine, model, fit, response, session) {
     return(fields)
   }
   session$stage <- "Integrating over the smoothing parameters"
-  frozen <- freeze(engine, model, fit, response$family, fields$sig2, session)
-  rule <- integrate_posterior(frozen, formals(cubature_covariance)$nodes)
-  fields$Vc <- block_sandwich(model$forward, rule$covariance)
+  count <- formals(cubature_covariance)$nodes
+  if (is.null(model$layout)) {
+    rule <- integrate_posterior(
+      freeze(engine, model, fit, response$family, fields$sig2, session),
+      count
+    )
+    fields$Vc <- block_sandwich(model$forward, rule$covariance)
+  } else {
+    rule <- level_cubature(fields, count, session)
+    fields$Vc <- rule$covariance
+  }
   c(fields, list(cubature = rule_fields(rule, fields)))
 }
 

@@ -49,36 +49,62 @@ term_maps <- function(term, rows) {
 }
 
 # Opens the `engine` on the rows, and returns it with the `design`.
-build_design <- function(parsed, rows, response, options, session) {
+build_design <- function(parsed, rows, response, options, session, separable = FALSE) {
   margins <- new_margins()
-  started <- start_design(parsed, rows, options, margins, session)
+  started <- start_design(parsed, rows, options, margins, session, separable)
   passes <- if (response$family$variant == "gaussian identity") 4 else 8
-  engine <- open_model_engine(session, rows, margins, response, started$blocks, passes)
+  engine <- open_model_engine(session, rows, margins, response, started$engine_blocks, passes)
   list(engine = engine, design = finish_design(started, rows, engine, options))
 }
 
-# What can be done before there is an engine: the terms' margins and `blocks`.
-start_design <- function(parsed, rows, options, margins, session) {
+# What can be done before there is an engine: the terms' margins and `blocks`. If the model is
+# `separable`, one factor's terms may be eliminated.
+start_design <- function(parsed, rows, options, margins, session, separable = FALSE) {
   check_smooth_specs(parsed$specs)
   specs <- link_specs(parsed$specs)
   pterms <- parametric_terms(parsed$parametric, rows$frame)
   parametric <- parametric_design(pterms, rows, margins)
-  terms <- lapply(specs, start_term, specs, rows, options$knots, options$select, margins, session)
+  grouping <- if (separable) choose_grouping(specs, rows, margins, session$control)
+  terms <- each_term(
+    specs,
+    grouping,
+    rows,
+    start_term,
+    specs,
+    rows,
+    options$knots,
+    options$select,
+    margins,
+    session
+  )
   blocks <- c(parametric$blocks, lapply(terms, function(term) term$block))
   labels <- c(
     "(Intercept)",
     attr(pterms, "term.labels"),
     vapply(specs, function(spec) spec$label, "")
   )
-  check_size(vapply(blocks, block_columns, 0, margins = margins), labels)
-  list(pterms = pterms, parametric = parametric, terms = terms, blocks = blocks)
+  repeated <- c(logical(length(parametric$blocks)), grouping$terms %||% logical(length(terms)))
+  columns <- vapply(blocks, block_columns, 0, margins = margins)
+  check_size(columns, labels)
+  check_fit_memory(columns, labels, repeated, grouping$count %||% 0)
+  list(
+    pterms = pterms,
+    parametric = parametric,
+    terms = terms,
+    blocks = blocks,
+    grouping = grouping,
+    engine_blocks = c(
+      blocks[!repeated],
+      lapply(blocks[repeated], function(block) c(block, -grouping$margin))
+    )
+  )
 }
 
 finish_design <- function(started, rows, engine, options) {
   pterms <- started$pterms
   parametric <- started$parametric
   blocks <- started$blocks
-  terms <- lapply(started$terms, function(term) {
+  terms <- each_term(started$terms, started$grouping, rows, function(term) {
     if (is.null(term[["smooths"]])) {
       c(term["block"], finish_smooth(term, rows, engine, options$select))
     } else {
@@ -103,7 +129,7 @@ finish_design <- function(started, rows, engine, options) {
     engine
   )
   names <- lapply(smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
-  c(
+  design <- c(
     indexed,
     list(
       blocks = blocks,
@@ -116,4 +142,9 @@ finish_design <- function(started, rows, engine, options) {
       intercept = attr(pterms, "intercept") > 0
     )
   )
+  if (is.null(started$grouping)) {
+    design
+  } else {
+    pool_levels(design, terms, started$grouping, rows, engine)
+  }
 }

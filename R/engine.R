@@ -1,5 +1,6 @@
 # The engine holds the rows, as margins, on one device. A block is a vector of margin numbers, and
-# its columns are the row-wise Kronecker product of theirs. See src/core/engine.h.
+# its columns are the row-wise Kronecker product of theirs. See src/core/engine.h. A last, negative
+# number is that of a factor, for each of whose levels the block repeats.
 
 new_margins <- function() {
   margins <- new.env(parent = emptyenv())
@@ -35,25 +36,35 @@ factor_margin <- function(level, count) {
   list(kind = "factor", columns = count, width = 1, level = level)
 }
 
+has_levels <- function(block) block[length(block)] < 0
+
+# Of one level, if it has levels.
 block_columns <- function(margins, block) {
-  prod(vapply(margins$all[block], function(margin) margin$columns, 0))
+  prod(vapply(margins$all[block[block > 0]], function(margin) margin$columns, 0))
+}
+
+# The instruction set's position among those that the processor has, with its name.
+chosen_simd <- function() {
+  supported <- .Call(ffi_cpu_info)$simd
+  simd <- check_choice(getOption("fastgam.simd", supported), "fastgam.simd", supported)
+  stats::setNames(match(simd, supported), simd)
 }
 
 # `rows` has the `family`, as describe_family() gives it, and any of y, prior, trials and offset.
 # `blocks` and `passes` tell the choice of device how much work there is.
 open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1, device = NULL) {
   device <- device %||% choose_device(session, n, margins$all, blocks, passes)
-  supported <- .Call(ffi_cpu_info)$simd
-  simd <- check_choice(getOption("fastgam.simd", supported), "fastgam.simd", supported)
+  simd <- chosen_simd()
   settings <- list(
     threads = session$threads,
     cache_bytes = session$control$cache_mb * 2^20,
     progress = progress_callback(session),
-    simd = match(simd, supported),
+    simd = unname(simd),
     cuda = if (device == "cuda") cuda_options()
   )
   if (rows$family$variant == "custom" && device == "cpu") {
-    session$libraries <- session$libraries %||% list(custom_library(rows$family$source, simd))
+    session$libraries <- session$libraries %||%
+      list(custom_library(rows$family$source, names(simd)))
     settings$library <- session$libraries[[1]]
     if (is.null(settings$library)) rows$family <- tabulate_custom(rows$family)
   }

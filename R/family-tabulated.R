@@ -162,8 +162,10 @@ tabulating <- function(handle, n, response, chunk = 32768) {
     }
     rows <- .Call(ffi_sample_rows, n, request$stride)
     guess <- request$table
-    add_passes(lapply(seq(0, max(length(rows) - 1, 0), by = chunk), function(first) {
-      places <- first + seq_len(min(chunk, length(rows) - first))
+    # Each chunk's result has sums for every level, which must not outweigh its rows.
+    size <- max(chunk, 8 * NROW(request$coef))
+    add_passes(lapply(seq(0, max(length(rows) - 1, 0), by = size), function(first) {
+      places <- first + seq_len(min(size, length(rows) - first))
       request[c("first", "count")] <- list(first, length(places))
       request$table <- tabulate_chunk(handle, request, response, rows[places], guess[places], theta)
       .Call(ffi_pass, handle, request)

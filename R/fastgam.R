@@ -23,7 +23,9 @@
 #'
 #' @section Limits:
 #' A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots; `ocat()` 64
-#' categories, and `multinom()` 33.
+#' categories, and `multinom()` 33. With one linear predictor and REML or ML, the random effects and
+#' factor smooths of one factor count only one level's columns, however many levels it has: see
+#' [fastgam_control()]. A model that cannot fit in memory is refused before it starts.
 #'
 #' @section Conditions:
 #' Every error has the class `fastgam_error` and a more specific one, such as
@@ -157,11 +159,15 @@ fastgam <- function(
 
 # The fields of a fit with one linear predictor.
 fit_single <- function(parsed, rows, response, options, criterion, data, session) {
-  built <- build_design(parsed, rows, response, options, session)
+  built <- build_design(parsed, rows, response, options, session, criterion$method != "GCV.Cp")
   if (response$family$variant == "custom") {
     response <- c(response, start_custom(built$engine, built$design$blocks[1], response, session))
   }
-  model <- working_model(built$design, built$engine, response, criterion)
+  model <- if (is.null(built$design$layout)) {
+    working_model(built$design, built$engine, response, criterion)
+  } else {
+    level_model(built$design, built$engine, response, criterion, session)
+  }
   check_enough_rows(model, response$n_used)
   model <- centre_penalty(model, built$design, options$prior_mean)
   session$stage <- "Estimating the coefficients and smoothing parameters"

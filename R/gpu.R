@@ -76,6 +76,10 @@ choose_device <- function(session, n, margins, blocks, passes) {
   if (session$device != "auto") {
     return(session$device)
   }
+  # Only the passes would move, and the algebra on levels takes about as long as they do.
+  if (any(unlist(blocks) < 0)) {
+    return("cpu")
+  }
   costs <- device_costs(n, margins, blocks, passes, session$threads)
   if (costs[["cpu"]] <= costs[["cuda"]]) {
     return("cpu")

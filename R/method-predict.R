@@ -101,7 +101,7 @@ predict.fastgam <- function(
         session$threads
       )
     }
-    design <- prediction_design(object, rows, terms, exclude, session)
+    design <- prediction_design(object, rows, terms, exclude, session, type != "lpmatrix")
     result <- switch(
       type,
       link = ,
@@ -168,8 +168,9 @@ label_rows <- function(x, frame) {
 }
 
 # One part for the intercept and for each term: its `label`, `blocks`, coefficient `columns`, and
-# the `map` between those two. Parts that the caller leaves out are not `wanted`.
-prediction_design <- function(object, rows, terms, exclude, session) {
+# the `map` between those two. Parts that the caller leaves out are not `wanted`. With `pooling`,
+# an eliminated term's part has the columns of one level.
+prediction_design <- function(object, rows, terms, exclude, session, pooling = FALSE) {
   margins <- new_margins()
   parametric <- parametric_design(object$pterms, rows, margins, object$contrasts)
   raw <- spans(vapply(parametric$blocks, block_columns, 0, margins = margins))
@@ -183,7 +184,7 @@ prediction_design <- function(object, rows, terms, exclude, session) {
   warn_of_unknown_terms(c(terms, exclude), labels)
   wanted <- is_wanted(labels, terms, exclude)
 
-  smooths <- lapply(wanted_smooths(object, terms, exclude), function(smooth) {
+  place <- function(smooth) {
     design <- place_smooth(smooth, rows, margins, session)
     level <- by_position(smooth, rows)
     design$map <- kronecker(seq_len(level[2]) == level[1], constrain(smooth, design$map))
@@ -193,6 +194,16 @@ prediction_design <- function(object, rows, terms, exclude, session) {
       columns = smooth$first.para:smooth$last.para,
       map = design$map
     )
+  }
+  smooths <- lapply(wanted_smooths(object, terms, exclude), function(smooth) {
+    position <- eliminated_position(object, smooth)
+    if (!is.na(position) && pooling) {
+      return(level_part(object, position, rows, margins, place))
+    }
+    if (!is.na(position)) {
+      check_level_matrix(smooth)
+    }
+    place(smooth)
   })
   parts <- c(parts[wanted[seq_along(parts)]], smooths)
   if (!is.null(terms)) {
@@ -221,6 +232,7 @@ prediction_design <- function(object, rows, terms, exclude, session) {
 # Several parts as one, in which a block that they share appears once.
 join_parts <- function(parts, margins) {
   blocks <- unique(unlist(lapply(parts, function(part) part$blocks), recursive = FALSE))
+  blocks <- blocks[order(vapply(blocks, has_levels, NA))]
   raw <- spans(vapply(blocks, block_columns, 0, margins = margins))
   columns <- lapply(parts, function(part) part$columns)
   at <- spans(lengths(columns))
@@ -228,23 +240,21 @@ join_parts <- function(parts, margins) {
   for (i in seq_along(parts)) {
     map[unlist(raw[match(parts[[i]]$blocks, blocks)]), at[[i]]] <- parts[[i]]$map
   }
-  list(blocks = blocks, columns = unlist(columns), map = map)
+  levels <- Find(Negate(is.null), lapply(parts, function(part) part[["levels"]]))
+  list(blocks = blocks, columns = unlist(columns), map = map, levels = levels)
 }
 
 predict_part <- function(engine, part, coefficients, covariance) {
-  own <- part$columns
-  form <- if (!is.null(covariance)) {
-    block_sandwich(list(part$map), covariance[own, own, drop = FALSE])
+  inputs <- if (is.null(part[["levels"]])) {
+    list(
+      coef = part$map %*% coefficients[part$columns],
+      form = if (!is.null(covariance)) covariance_sandwich(covariance, part$map, part$columns)
+    )
+  } else {
+    level_part_inputs(part, coefficients, covariance)
   }
-  keep <- c(fit = 1L, se.fit = if (!is.null(form)) 2L)
-  run_pass(
-    engine,
-    "predict",
-    part$blocks,
-    part$map %*% coefficients[own],
-    form,
-    keep = keep
-  )$outputs
+  keep <- c(fit = 1L, se.fit = if (!is.null(covariance)) 2L)
+  run_pass(engine, "predict", part$blocks, inputs$coef, inputs$form, keep = keep)$outputs
 }
 
 predict_mean <- function(object, design, covariance, response) {

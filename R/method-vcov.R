@@ -14,7 +14,8 @@
 #' @param dispersion A scale to use in place of the fit's.
 #' @param unconditional Whether the Bayesian covariance allows for the uncertainty of the smoothing
 #'   parameters. It has no effect with `sandwich` or `freq`.
-#' @return A matrix with a row and a column for each coefficient.
+#' @return A matrix with a row and a column for each coefficient, or for a fit with very many levels
+#'   a [fastgam_covariance].
 #' @examples
 #' fit <- fastgam(Ozone ~ Solar.R + s(Wind), poisson(), airquality)
 #' sqrt(diag(vcov(fit)))[1:2]
@@ -36,6 +37,7 @@ vcov.fastgam <- function(
   rescale <- check_positive(dispersion %||% object$sig2, "dispersion") / object$sig2
   covariance <- if (check_flag(sandwich, "sandwich")) {
     check_has_rows(object, "The sandwich covariance")
+    check_dense(object, "The sandwich covariance")
     bias <- if (freq) 0 else object$Vp - object$Ve
     sandwich_covariance(object, device, threads) + bias
   } else if (freq) {
@@ -43,7 +45,7 @@ vcov.fastgam <- function(
   } else {
     (if (unconditional) object$Vc) %||% object$Vp
   }
-  structure(rescale * covariance, dimnames = rep(list(names(object$coefficients)), 2))
+  label_covariance(scale_covariance(covariance, rescale), names(object$coefficients))
 }
 
 # Vp X' diag(score^2) X Vp, inflated for the degrees of freedom that the fit took up.

@@ -39,6 +39,9 @@ prediction_rows <- function(object, newdata, smooths, na_action, threads) {
       na_action <- stats::na.exclude
     }
     rows <- new_rows(drop_missing(frame, na_action), threads)
+    for (name in names[vapply(frame[names], is.factor, NA)]) {
+      attr(rows$frame[[name]], "fitted_levels") <- attr(frame[[name]], "fitted_levels")
+    }
   }
   check_finite(rows)
   rows$frame <- smooth_columns(rows$frame, object$smooth)

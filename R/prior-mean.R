@@ -42,5 +42,10 @@ working_centre <- function(model, names, prior_mean, recentring = NULL) {
   if (!is.null(recentring)) {
     whole <- solve(recentring, whole, tol = 0)
   }
-  drop(block_times(model$inverse, unname(whole))) * (rowSums(model$penalties) > 0)
+  working <- if (is.null(model$layout)) {
+    block_times(model$inverse, unname(whole))
+  } else {
+    working_levels(model, unname(whole))
+  }
+  drop(working) * (rowSums(model$penalties) > 0)
 }

@@ -6,8 +6,8 @@ fitted_rows <- function(engine, model, fit, post, response) {
   pass <- list(
     mode = "fitted",
     blocks = model$blocks,
-    coef = block_times(model$maps, fit$beta),
-    form = block_sandwich(model$maps, post$covariance),
+    coef = raw_coefficients(model, fit$beta),
+    form = raw_covariance(model, post),
     scale = exp(fit$log_scale),
     theta = fit$theta,
     keep = c(keep, if (response$family$variant == "custom") c(row.deviance = 6L, row.score = 7L))
@@ -59,7 +59,7 @@ family_aic <- function(engine, model, fit, sums, response, reported) {
     scale <- exp(fit$log_scale)
     loglik <- loglik + (sums[["deviance"]] / scale - n - n * log(own / n / scale)) / 2
   } else if (model$method == "GCV.Cp" && !identical(family[["scale"]], reported)) {
-    coef <- block_times(model$maps, fit$beta)
+    coef <- raw_coefficients(model, fit$beta)
     loglik <- run_pass(
       engine,
       "fitted",
@@ -148,7 +148,7 @@ criterion_fields <- function(model, fit) {
 }
 
 fit_fields <- function(engine, design, model, fit, response, session) {
-  post <- posterior(model, fit)
+  post <- if (is.null(model$layout)) posterior(model, fit) else level_posterior(model, fit)
   rows <- fitted_rows(engine, model, fit, post, response)
   edf <- sum(post$edf)
   scale <- reported_scale(engine, model, fit, rows, response, edf)
@@ -177,14 +177,15 @@ constant_rows <- function(value, response, session) {
 
 # The fields that do not depend on the number of linear predictors.
 shared_fields <- function(engine, design, model, fit, post, response, scale, session) {
-  fields <- covariance_fields(model, fit, post, scale)
+  describe <- if (is.null(model$layout)) covariance_fields else level_covariance_fields
+  fields <- describe(model, fit, post, scale)
   names(fields$edf) <- names(fields$edf1) <- design$names
   free <- design$sp < 0
   c(
     fields,
     criterion_fields(model, fit),
     list(
-      coefficients = stats::setNames(drop(block_times(model$forward, fit$beta)), design$names),
+      coefficients = stats::setNames(reported_coefficients(model, fit$beta), design$names),
       y = response$y,
       prior.weights = response$prior %||% constant_rows(1, response, session),
       df.null = response$n_used - !is_extended(response$family$object),

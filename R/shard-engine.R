@@ -94,7 +94,7 @@ with_part_engine <- function(part, blocks, work) {
   session <- store$session
   margins <- new_margins()
   margins$all <- lapply(seq_along(store$margins), function(m) {
-    if (part$kept || m %in% unlist(blocks)) {
+    if (part$kept || m %in% abs(as.integer(unlist(blocks)))) {
       resolve_margin(store$margins[[m]], part)
     } else {
       stored_margin()

@@ -132,11 +132,19 @@ check_size <- function(columns, labels, n_margins = 1) {
   if (sum(columns) > limits$columns) {
     abort(
       "limit",
-      "The model needs %.0f columns or more, and the limit is %d. `%s` alone needs %.0f.",
+      paste(
+        "The model needs %.0f columns or more, and the limit is %d. `%s` alone needs %.0f.",
+        "The fit would take about %s of memory.",
+        sep = "\n"
+      ),
       sum(columns),
       limits$columns,
       labels[which.max(columns)],
-      max(columns)
+      max(columns),
+      format_bytes(dense_bytes(sum(columns)))
     )
+  }
+  if (length(columns) > 0) {
+    check_fit_memory(columns, labels)
   }
 }

@@ -12,7 +12,9 @@ fastgam_control(
   solver = c("cholesky", "pcg"),
   keep_data = NULL,
   memory_mb = 2048,
-  scratch = NULL
+  scratch = NULL,
+  eliminate_from = 250,
+  dense_up_to = 2500
 )
 }
 \arguments{
@@ -39,6 +41,14 @@ on placing knots. \code{cache_mb} is extra. See \link{fastgam_shards}.}
 
 \item{scratch}{The folder from which rows that are not kept are streamed, on each process's own
 machine. By default it is \code{\link[=tempdir]{tempdir()}}.}
+
+\item{eliminate_from}{When the random effects (\code{bs = "re"}) and factor smooths (\code{bs = "fs"}) of
+one factor have this many coefficients, the fit eliminates them level by level, so that its time
+and memory are proportional to the number of levels. \code{Inf} never does.}
+
+\item{dense_up_to}{Such a fit holds the same matrices as one from \code{gam()} if it has no more
+coefficients than this. A larger one has no \code{F} or \code{R}, sparse penalties for those terms, and
+covariances of class \link{fastgam_covariance}.}
 }
 \value{
 A list of the settings.

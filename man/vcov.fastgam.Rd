@@ -38,7 +38,8 @@ result is the same, bit for bit, for any number.}
 \item{...}{Not used. Other packages pass arguments here that are meant for other methods.}
 }
 \value{
-A matrix with a row and a column for each coefficient.
+A matrix with a row and a column for each coefficient, or for a fit with very many levels
+a \link{fastgam_covariance}.
 }
 \description{
 Gives what \code{\link[mgcv:vcov.gam]{mgcv::vcov.gam()}} gives. The sandwich estimate takes one pass over the rows, without

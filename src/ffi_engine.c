@@ -1,5 +1,6 @@
 /* Engine handles: R's description of the rows, attached to a back end. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -133,14 +134,31 @@ fg_design ffi_design(const fg_engine *engine, SEXP blocks) {
   ffi_require(TYPEOF(blocks) == VECSXP, "Expected a list of blocks.");
   fg_block *list = (fg_block *)R_alloc(Rf_length(blocks) + 1, sizeof(fg_block));
   fg_design design = {.blocks = list};
+  int factor = 0;
+  int shared_blocks = 0;
   for (int b = 0; b < Rf_length(blocks); b++) {
     const int *margins = ffi_ints(VECTOR_ELT(blocks, b), -1);
     list[b] = (fg_block){.n_margins = Rf_length(VECTOR_ELT(blocks, b))};
+    /* A block that repeats for each level of a factor ends with that margin's number, negated. */
+    const int repeats = list[b].n_margins > 0 && margins[list[b].n_margins - 1] < 0;
+    list[b].n_margins -= repeats;
+    ffi_require(factor == 0 || (repeats && factor == margins[list[b].n_margins]),
+                "The blocks with levels must come last, and share their factor.");
+    factor = repeats ? margins[list[b].n_margins] : 0;
+    if (!repeats) shared_blocks = b + 1;
     ffi_require(list[b].n_margins > 0 && list[b].n_margins <= FG_MAX_MARGINS,
                 "A block is malformed.");
     ffi_require_range(margins, list[b].n_margins, 1, engine->data.n_margins);
     for (int m = 0; m < list[b].n_margins; m++) list[b].margins[m] = margins[m] - 1;
     fg_design_append(&design, &list[b], engine->data.margins);
+  }
+  if (factor < 0) {
+    const fg_margin *margins = engine->data.margins;
+    const int width = design.columns - list[shared_blocks].first;
+    ffi_require(factor >= -engine->data.n_margins && margins[-factor - 1].kind == FG_FACTOR &&
+                    (double)margins[-factor - 1].columns * width < INT_MAX / 2,
+                "A block's levels are malformed.");
+    fg_design_repeat(&design, width, -factor - 1, margins);
   }
   SEXP predictors = Rf_getAttrib(blocks, Rf_install("predictors"));
   if (predictors != R_NilValue) {

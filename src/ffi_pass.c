@@ -36,7 +36,7 @@ static SEXP ffi_pass(SEXP handle, SEXP request) {
       .pair = {pair[0], pair[1]},
       .n_table = table == R_NilValue ? 0 : Rf_ncols(table),
       .n_coef = coef == R_NilValue ? 0 : Rf_ncols(coef),
-      .form = ffi_optional_doubles(ffi_field(request, "form"), q * q)};
+      .form = ffi_optional_doubles(ffi_field(request, "form"), (R_xlen_t)fg_matrix_size(&design))};
   ffi_require(pass.stride >= 1 && pass.first >= 0 && pass.first % 8 == 0 && pass.count >= 0,
               "A pass is malformed.");
   fg_pass_shape(&pass, &engine->data, (int)ffi_number(request, "gram"));
@@ -55,7 +55,7 @@ static SEXP ffi_pass(SEXP handle, SEXP request) {
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   pass.sums = ffi_new_doubles(result, 0, pass.n_sums, -1);
   pass.scores = ffi_new_doubles(result, 1, q, pass.n_scores);
-  pass.grams = ffi_new_doubles(result, 2, q, design.columns * pass.n_grams);
+  pass.grams = ffi_new_doubles(result, 2, fg_matrix_rows(&design), design.columns * pass.n_grams);
   pass.outputs = new_outputs(result, &pass, ffi_field(request, "keep"), pass.count);
   ffi_call call;
   ffi_begin(&call, ffi_progress_of(handle));

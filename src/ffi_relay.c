@@ -19,9 +19,12 @@ static SEXP matrix_copy(const double *from, int rows, int columns) {
 static SEXP describe_blocks(const fg_design *design) {
   SEXP blocks = PROTECT(Rf_allocVector(VECSXP, design->n_blocks));
   for (int b = 0; b < design->n_blocks; b++) {
-    SEXP margins = SET_VECTOR_ELT(blocks, b, Rf_allocVector(INTSXP, design->blocks[b].n_margins));
-    for (int m = 0; m < Rf_length(margins); m++)
-      INTEGER(margins)[m] = design->blocks[b].margins[m] + 1;
+    const fg_block *block = &design->blocks[b];
+    const int repeats = block->first >= fg_matrix_rows(design) - design->level_width;
+    int *margins =
+        INTEGER(SET_VECTOR_ELT(blocks, b, Rf_allocVector(INTSXP, block->n_margins + repeats)));
+    for (int m = 0; m < block->n_margins; m++) margins[m] = block->margins[m] + 1;
+    if (repeats) margins[block->n_margins] = -design->level_margin - 1;
   }
   UNPROTECT(1);
   return blocks;
@@ -41,7 +44,7 @@ static SEXP run_in_r(void *data) {
   SET_VECTOR_ELT(request, 0, Rf_mkString(ffi_mode_name(pass->mode)));
   SET_VECTOR_ELT(request, 1, describe_blocks(pass->design));
   SET_VECTOR_ELT(request, 2, matrix_copy(pass->coef, q, pass->n_coef));
-  SET_VECTOR_ELT(request, 3, matrix_copy(pass->form, q, q));
+  SET_VECTOR_ELT(request, 3, matrix_copy(pass->form, fg_matrix_rows(pass->design), q));
   SET_VECTOR_ELT(request, 4, matrix_copy(pass->theta, 1, own->engine->data.family.n_theta));
   SET_VECTOR_ELT(request, 5, Rf_ScalarLogical(pass->n_grams > 0));
   SET_VECTOR_ELT(request, 6, Rf_ScalarReal((double)pass->stride));
@@ -54,7 +57,7 @@ static SEXP run_in_r(void *data) {
   SEXP result = PROTECT(Rf_eval(PROTECT(Rf_lang2(own->engine->state, request)), R_GlobalEnv));
   take(result, "sums", pass->n_sums, pass->sums);
   take(result, "scores", (R_xlen_t)q * pass->n_scores, pass->scores);
-  take(result, "gram", (R_xlen_t)q * q * pass->n_grams, pass->grams);
+  take(result, "gram", (R_xlen_t)fg_matrix_size(pass->design) * pass->n_grams, pass->grams);
   UNPROTECT(3);
   return R_NilValue;
 }

@@ -1,0 +1,84 @@
+# Algebra on levels. "Blocks" are an array with a small matrix for each level. A Gram matrix with
+# levels is laid out as src/core/engine.h says: G has a corner for the shared columns, the levels'
+# rows B beside it, and blocks D.
+
+level_settings <- function(width, threads = getOption("fastgam.threads")) {
+  list(width = width, threads = resolve_threads(threads), simd = unname(chosen_simd()))
+}
+
+# An environment, so that a saved fit holds one copy for all its covariances.
+new_level_gram <- function(values, width) {
+  shared <- seq_len(nrow(values) - width)
+  own <- length(shared) + seq_len(ncol(values) - length(shared))
+  corner <- values[shared, shared, drop = FALSE]
+  blocks <- values[length(shared) + seq_len(width), own]
+  dim(blocks) <- c(width, width, length(own) / width)
+  parts <- list(values = values, corner = (corner + t(corner)) / 2, blocks = blocks)
+  list2env(parts, parent = emptyenv())
+}
+
+# B', or its part for some `levels`.
+level_rows <- function(gram, levels = seq_len(dim(gram$blocks)[3])) {
+  d <- nrow(gram$corner)
+  gram$values[seq_len(d), d + level_indices(levels, nrow(gram$blocks)), drop = FALSE]
+}
+
+level_indices <- function(levels, width) rep((levels - 1L) * width, each = width) + seq_len(width)
+
+# (left B)'(right B).
+gather_levels <- function(gram, left, right, settings) {
+  .Call(ffi_level_gather, gram$values, left, right, settings)
+}
+
+# The blocks on the diagonal of B middle B'.
+spread_levels <- function(gram, middle, settings) {
+  .Call(ffi_level_spread, gram$values, middle, settings)
+}
+
+# G x.
+gram_times <- function(gram, x) {
+  d <- nrow(gram$corner)
+  width <- nrow(gram$blocks)
+  own <- d + seq_len(nrow(x) - d)
+  product <- crossprod(gram$values, rbind(x[seq_len(d), , drop = FALSE], matrix(0, width, ncol(x))))
+  product[seq_len(d), ] <- (gram$values %*% x)[seq_len(d), ]
+  product[own, ] <- product[own, ] + t(times_blocks(t(x[own, , drop = FALSE]), gram$blocks))
+  product
+}
+
+# `x` is blocks, or a matrix with columns for each level in turn. Each of the others is blocks, or
+# one matrix for all the levels.
+times_blocks <- function(x, ...) {
+  for (blocks in list(...)) {
+    x <- .Call(ffi_times_blocks, x, blocks, prod(dim(x)[-1]) / nrow(blocks))
+  }
+  x
+}
+
+t_blocks <- function(blocks) {
+  if (all(dim(blocks)[1:2] == 1)) blocks else aperm(blocks, c(2, 1, 3))
+}
+
+cross_blocks <- function(blocks) times_blocks(t_blocks(blocks), blocks)
+
+# `map` times each block.
+map_blocks <- function(map, blocks) {
+  array(map %*% matrix(blocks, ncol(map)), c(nrow(map), dim(blocks)[-1]))
+}
+
+# Each block times a diagonal matrix, and plus one.
+scale_blocks <- function(blocks, diagonal) blocks * rep(diagonal, each = nrow(blocks))
+
+shift_blocks <- function(blocks, diagonal) blocks + c(diag(diagonal, nrow(blocks)))
+
+block_diagonals <- function(blocks) blocks[c(diag(nrow(blocks))) == 1]
+
+# Triangular blocks whose cross-products are the inverses. A column that depends on those before
+# it, to within `tolerance`, is left out.
+inverse_roots <- function(blocks, tolerance = 0) .Call(ffi_block_roots, blocks, tolerance)
+
+# The row and column in a whole matrix of each entry of its blocks, given the blocks' `columns`.
+block_cells <- function(columns) {
+  width <- nrow(columns)
+  cbind(c(columns[rep(seq_len(width), width), ]), rep(c(columns), each = width))
+}
