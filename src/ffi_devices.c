@@ -55,6 +55,17 @@ static SEXP ffi_gpu_counters(void) {
   return result;
 }
 
+/* Sets the arenas' countdown to a failure. Returns their live requests, and what was left of it. */
+static SEXP ffi_arena_account(SEXP countdown) {
+  const char *names[] = {"live", "countdown", ""};
+  SEXP result = PROTECT(Rf_mkNamed(INTSXP, names));
+  INTEGER(result)[0] = fg_arenas.live;
+  INTEGER(result)[1] = fg_arenas.countdown;
+  fg_arenas.countdown = Rf_asInteger(countdown);
+  UNPROTECT(1);
+  return result;
+}
+
 fg_cuda_options ffi_cuda_options(SEXP from) {
   SEXP sources = ffi_field(from, "sources");
   SEXP names = Rf_getAttrib(sources, R_NamesSymbol);
@@ -86,10 +97,8 @@ static SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
   return R_NilValue;
 }
 
-const R_CallMethodDef ffi_devices_entries[] = {FFI_ENTRY(ffi_cpu_info, 0),
-                                               FFI_ENTRY(ffi_blas_threads, 1),
-                                               FFI_ENTRY(ffi_gpu_info, 1),
-                                               FFI_ENTRY(ffi_gpu_counters, 0),
-                                               FFI_ENTRY(ffi_cuda_compile, 2),
-                                               FFI_ENTRY(ffi_gpu_choose, 1),
-                                               {0}};
+const R_CallMethodDef ffi_devices_entries[] = {
+    FFI_ENTRY(ffi_cpu_info, 0),      FFI_ENTRY(ffi_blas_threads, 1),
+    FFI_ENTRY(ffi_gpu_info, 1),      FFI_ENTRY(ffi_gpu_counters, 0),
+    FFI_ENTRY(ffi_arena_account, 1), FFI_ENTRY(ffi_cuda_compile, 2),
+    FFI_ENTRY(ffi_gpu_choose, 1),    {0}};

@@ -4,11 +4,17 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 
 struct fg_allocation {
   struct fg_allocation *previous;
 };
+
+fg_arena_account fg_arenas;
 
 static char *align_up(void *memory, size_t alignment) {
   return (char *)memory + (alignment - (uintptr_t)memory % alignment) % alignment;
@@ -28,7 +34,8 @@ void fg_advise_huge_pages(void *memory, size_t bytes) {
 
 static void *take(fg_arena *arena, size_t count, size_t size, int zeroed) {
   const size_t overhead = sizeof(struct fg_allocation) + ALIGNMENT;
-  const int fits = count <= (SIZE_MAX - overhead) / size;
+  const int sabotaged = fg_arenas.countdown > 0 && --fg_arenas.countdown == 0;
+  const int fits = count <= (SIZE_MAX - overhead) / size && !sabotaged;
   const size_t bytes = count * size + overhead;
   struct fg_allocation *allocation = NULL;
   if (fits) allocation = zeroed ? calloc(1, bytes) : malloc(bytes);
@@ -39,7 +46,14 @@ static void *take(fg_arena *arena, size_t count, size_t size, int zeroed) {
   allocation->previous = arena->last;
   arena->last = allocation;
   fg_advise_huge_pages(allocation, count * size);
-  return align_up(allocation + 1, ALIGNMENT);
+  fg_arenas.live++;
+  char *memory = align_up(allocation + 1, ALIGNMENT);
+#ifdef __SANITIZE_ADDRESS__
+  /* Otherwise the room left by alignment would hide short overruns. */
+  ASAN_POISON_MEMORY_REGION(memory + count * size,
+                            (char *)allocation + bytes - (memory + count * size));
+#endif
+  return memory;
 }
 
 void *fg_take(fg_arena *arena, size_t count, size_t size) { return take(arena, count, size, 1); }
@@ -52,6 +66,7 @@ void fg_arena_free(fg_arena *arena) {
   while (arena->last) {
     struct fg_allocation *previous = arena->last->previous;
     free(arena->last);
+    fg_arenas.live--;
     arena->last = previous;
   }
   arena->failed = 0;

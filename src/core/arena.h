@@ -12,6 +12,14 @@ typedef struct {
   int failed;
 } fg_arena;
 
+/* For tests: how many requests have not been freed, and if positive, which one from now will fail.
+   Only the main thread uses arenas. */
+typedef struct {
+  int live, countdown;
+} fg_arena_account;
+
+extern fg_arena_account fg_arenas;
+
 /* Zeroed and aligned to 64 bytes, or NULL. */
 void *fg_take(fg_arena *arena, size_t count, size_t size);
 

@@ -1,5 +1,10 @@
 devices <- c("cpu", if (gpu_info()$available) "cuda")
 
+# On a machine that is meant to have a GPU, skipping its tests would hide that it has none.
+if (nzchar(Sys.getenv("FASTGAM_REQUIRE_GPU")) && !"cuda" %in% devices) {
+  stop("The tests require a GPU. ", gpu_info()$reason)
+}
+
 # The test runs once on each device that this machine has.
 test_on_devices <- function(description, code) {
   code <- substitute(code)
@@ -24,4 +29,13 @@ skip_without_gpu <- function() testthat::skip_if_not("cuda" %in% devices, "no GP
 # Runs `work(session)` on the device that the options name.
 in_session <- function(work, control = fastgam_control()) {
   with_session(getOption("fastgam.device", "cpu"), 2, control, work)
+}
+
+# Makes the engine's `count`-th poll call `event()`, as if the user had acted just then.
+with_event_at_poll <- function(count, event, code) {
+  original <- progress_callback
+  on.exit(utils::assignInNamespace("progress_callback", original, "fastgam"))
+  poll <- function() if ((count <<- count - 1) == 0) event()
+  utils::assignInNamespace("progress_callback", function(session) poll, "fastgam")
+  code
 }

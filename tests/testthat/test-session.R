@@ -36,15 +36,6 @@ test_that("a forked child can fit after its parent has used threads", {
   expect_match(found[[2]]$reason, "forked")
 })
 
-# Makes the engine's `count`-th poll call `event()`, as if the user had acted just then.
-with_event_at_poll <- function(count, event, code) {
-  original <- progress_callback
-  on.exit(utils::assignInNamespace("progress_callback", original, "fastgam"))
-  poll <- function() if ((count <<- count - 1) == 0) event()
-  utils::assignInNamespace("progress_callback", function(session) poll, "fastgam")
-  code
-}
-
 test_on_devices("an interrupt or an error at any stage stops the fit and frees the device", {
   d <- simulate_data(2000, poisson())
   fit <- function() fastgam(y ~ s(x) + s(z, bs = "cr"), poisson(), d)

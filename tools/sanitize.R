@@ -1,0 +1,32 @@
+# Runs the tests in a folder, with the first two calls of each entry point under gctorture().
+
+arguments <- commandArgs(trailingOnly = TRUE)
+inside <- asNamespace("fastgam")
+calls <- lapply(getDLLRegisteredRoutines("fastgam")$.Call, function(entry) 0)
+
+tortured_call <- function(entry, ...) {
+  list(...)
+  calls[[entry$name]] <<- calls[[entry$name]] + 1
+  if (calls[[entry$name]] <= 2) {
+    before <- gctorture(TRUE)
+    on.exit(gctorture(before))
+  }
+  .Call(entry, ...)
+}
+
+for (name in ls(inside)) {
+  original <- inside[[name]]
+  if (is.function(original) && !isS4(original) && ".Call" %in% all.names(body(original))) {
+    body(original) <- do.call(substitute, list(body(original), list(.Call = tortured_call)))
+    utils::assignInNamespace(name, original, inside)
+  }
+}
+
+testthat::test_dir(
+  arguments[1],
+  if (length(arguments) > 1) arguments[2],
+  "summary",
+  package = "fastgam",
+  load_package = "installed"
+)
+cat("Entry points that the package did not call here:", toString(names(calls)[calls == 0]), "\n")
