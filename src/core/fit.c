@@ -22,6 +22,10 @@ typedef struct {
   double *best_outer;
   double best_value, best_doubt;
 
+  /* The last Newton step's starting point and its gradient, once there has been one. */
+  double *last_outer, *last_gradient;
+  int has_last;
+
   /* How far the model has moved since the adjoint pass. */
   double *adjoint_traces;
   double drift;
@@ -168,27 +172,58 @@ static fg_status make_exact(fitter *f) {
   return refresh_adjoint(f);
 }
 
+/* An adjoint that is not fresh serves the gradient, but its term in the value may be wrong. */
+static double value_doubt(const fitter *f) {
+  const double term =
+      fg_dot(f->pirls.model->p, f->pirls.expansion.adjoint, f->pirls.criterion.step);
+  return doubt(f) + (f->drift > 0 ? fabs(term) / 10 : 0);
+}
+
 /* Halves the last move in rho until the true criterion is no worse than before it. */
 static fg_status accept(fitter *f, int *retreats) {
   const fg_criterion *c = &f->pirls.criterion;
   const int m = f->pirls.model->n_outer;
   for (*retreats = 0; *retreats < MAX_RETREATS; ++*retreats) {
     FG_TRY(make_exact(f));
-    const double margin = 10 * (doubt(f) + f->best_doubt) + 1e-6 + 1e-11 * fabs(c->value);
+    const double margin = 10 * (value_doubt(f) + f->best_doubt) + 1e-6 + 1e-11 * fabs(c->value);
     if (m == 0 || f->pirls.stuck || c->value <= f->best_value + margin) break;
     for (int j = 0; j < m; j++) f->trial[j] = (c->outer[j] + f->best_outer[j]) / 2;
     FG_TRY(move_to(f, f->trial));
   }
   memcpy(f->best_outer, c->outer, sizeof(double) * m);
   f->best_value = c->value;
-  f->best_doubt = doubt(f);
+  f->best_doubt = value_doubt(f);
   return FG_OK;
+}
+
+/* Where the rows' terms of the Hessian cannot be had, steps may overshoot again and again. The
+   change in the gradient over the last one shows the curvature that was missing. */
+static void add_secant_curvature(fitter *f) {
+  fg_criterion *c = &f->pirls.criterion;
+  const int m = c->model->n_outer;
+  double *missing = f->last_gradient;
+  double along = 0;
+  double largest = 0;
+  for (int j = 0; f->has_last && j < m; j++) {
+    missing[j] = c->gradient[j] - missing[j];
+    for (int k = 0; k < m; k++)
+      missing[j] -= c->hessian[j + k * c->size] * (c->outer[k] - f->last_outer[k]);
+    along += missing[j] * (c->outer[j] - f->last_outer[j]);
+    largest = fmax(largest, c->hessian[j + j * c->size]);
+  }
+  for (int j = 0; along > 0 && fg_dot(m, missing, missing) < 10 * largest * along && j < m; j++) {
+    for (int k = 0; k < m; k++) c->hessian[j + k * c->size] += missing[j] * missing[k] / along;
+  }
+  memcpy(f->last_outer, c->outer, sizeof(double) * m);
+  memcpy(f->last_gradient, c->gradient, sizeof(double) * m);
+  f->has_last = 1;
 }
 
 static fg_status exact_newton_step(fitter *f, double *gain) {
   fg_criterion *c = &f->pirls.criterion;
   fg_criterion_derivatives(c);
   FG_TRY(fg_add_row_curvature(&f->pirls, 1));
+  if (c->model->method == FG_GCV || !fg_has_adjoint(&f->pirls)) add_secant_curvature(f);
   FG_TRY(fg_search_direction(&f->search, c, gain));
   for (int j = 0; j < f->pirls.model->n_outer; j++)
     f->trial[j] = c->outer[j] + f->search.direction[j];
@@ -245,9 +280,7 @@ static fg_status converge(fitter *f, fg_fit *fit) {
     const int adrift = is_adrift(f);
     fit->iterations++;
     if (f->pirls.stuck) break;
-    /* GCV has no exact Hessian here, so single steps gain nothing on it. */
-    careful |=
-        retreats > 0 || (frozen_rounds >= FROZEN_ITERATIONS && f->pirls.model->method != FG_GCV);
+    careful |= retreats > 0 || frozen_rounds >= FROZEN_ITERATIONS;
     FG_TRY(careful ? exact_newton_step(f, &gain) : frozen_search(f, &gain));
     frozen_rounds += theta_change(f) < 0.3;
     const int still = scaled_movement(f) < f->tolerance && gain < 1e-5;
@@ -316,6 +349,8 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
               .tolerance = control->tolerance * control->tolerance * (double)engine->data.n,
               .safe_beta = fg_doubles(arena, model->p),
               .trial = fg_doubles(arena, model->n_outer),
+              .last_outer = fg_doubles(arena, model->n_outer),
+              .last_gradient = fg_doubles(arena, model->n_outer),
               .best_outer = fg_doubles(arena, model->n_outer),
               .last_end = fg_doubles(arena, model->n_outer),
               .last_move = fg_doubles(arena, model->n_outer),

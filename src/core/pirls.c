@@ -247,8 +247,9 @@ fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
     FG_TRY(expand(pirls, origin));
   }
   *moved = fraction > 0;
-  pirls->stuck =
-      pirls->confined && fraction < (pirls->barrier > 0 || fg_is_joint(pirls->model) ? 1e-6 : 0.02);
+  /* Against a barrier, short steps are to be expected. A joint model has its own, or no edge. */
+  const double least = fg_is_joint(pirls->model) ? 1e-300 : (pirls->barrier > 0 ? 1e-6 : 0.02);
+  pirls->stuck = pirls->confined && fraction < least;
   return settle_expansion(pirls, c->outer);
 }
 

@@ -108,13 +108,33 @@ static int descend(fg_search *search, fg_criterion *c, double gain) {
   return 0;
 }
 
+/* tr(A L_j) cannot exceed tr(S+ L_j) unless negative weights make G indefinite. Then the frozen
+   criterion falls without bound as H nears singularity, and this measures how near that is. */
+static double excess_trace(const fg_criterion *c) {
+  double excess = 0;
+  for (int j = 0; c->model->method != FG_GCV && j < c->model->n_rho; j++) {
+    excess += fmax(c->traces[j] - c->penalty_traces[j], 0);
+  }
+  return excess;
+}
+
 fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *context) {
+  const int m = c->model->n_outer;
+  fg_criterion_derivatives(c);
+  const double allowed = excess_trace(c) + 0.5;
   for (int i = 0; i < MAX_STEPS; i++) {
     double gain = 0;
     FG_TRY(fg_poll(context));
-    fg_criterion_derivatives(c);
     FG_TRY(fg_search_direction(search, c, &gain));
     if (!(gain > 0) || !descend(search, c, gain)) break;
+    fg_criterion_derivatives(c);
+    if (excess_trace(c) <= allowed) continue;
+
+    for (int k = 0; k < MAX_HALVINGS && excess_trace(c) > allowed; k++) {
+      for (int j = 0; j < m; j++) search->trial[j] = (c->outer[j] + search->origin[j]) / 2;
+      if (fg_criterion_value(c, search->trial)) fg_criterion_derivatives(c);
+    }
+    break;
   }
   return FG_OK;
 }

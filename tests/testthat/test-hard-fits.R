@@ -1,0 +1,24 @@
+# Small cases of each way in which a fit has failed to converge.
+
+test_on_devices("the frozen search keeps away from a singular Hessian", {
+  d <- joint_data(80, "gammals", 2)
+  fit <- fastgam(list(y ~ s(x) + s(o), ~ s(z) + s(o)), gammals(), d)
+  expect_true(fit$converged)
+  expect_lt(criterion_excess(fit, reference_fit(fit)), 1e-3)
+})
+
+test_on_devices("a criterion without an exact Hessian does not oscillate", {
+  for (seed in c(1, 4)) {
+    d <- joint_data(1000, "slope", seed)
+    fit <- fastgam(list(y ~ s(x), ~ s(z)), marginal_slope(~prs, 6, 5), d)
+    expect_true(fit$converged)
+    expect_lt(fit$outer.info$iter, 20)
+  }
+})
+
+test_on_devices("a stale adjoint does not pass for a rise in the criterion", {
+  d <- joint_data(300, "slope")
+  fit <- fastgam(u ~ s(x, bs = "cr"), Gamma(), d, method = "GCV.Cp")
+  expect_true(fit$converged)
+  expect_like_gam(fit)
+})
