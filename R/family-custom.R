@@ -19,11 +19,11 @@
 #'
 #' @section C code:
 #' `code` is the body of a function of `const double y` and `const double eta`. It must assign to
-#' the doubles `loglik`, `d1`, `d2`, `d3` and `d4`: the log-likelihood and its first four derivatives
-#' in `eta`. Where `eta` is out of range it sets `loglik` to a value that is not finite, or returns
-#' before setting it. It must be both C and CUDA C: use local variables and the functions of
-#' `<math.h>`, with no includes, allocation or state. It runs on many threads, and a crash in it is a
-#' crash of R. Before each fit, its derivatives are checked against finite differences.
+#' the doubles `loglik`, `d1`, `d2`, `d3` and `d4`: the log-likelihood and its first four
+#' derivatives in `eta`. Where `eta` is out of range it sets `loglik` to a value that is not finite,
+#' or returns before setting it. It must be both C and CUDA C: use local variables and the functions
+#' of `<math.h>`, with no includes, allocation or state. It runs on many threads, and a crash in it
+#' is a crash of R. Before each fit, its derivatives are checked against finite differences.
 #'
 #' @param name The family's name, for printing.
 #' @param loglik The log-likelihood, as a quoted expression or a one-sided formula.

@@ -1,7 +1,7 @@
 # Any other family, evaluated by its own R functions. A pass goes through the rows in chunks: the
 # engine gives a chunk's linear predictors, R makes a table of its rows, and the engine finishes the
-# pass from that. A description's `rows(y, eta, weights, theta)` returns the table's columns by name,
-# and its `saturated(response, scale, theta)` the sums of the saturated pass.
+# pass from that. A description's `rows(y, eta, weights, theta)` returns the table's columns by
+# name, and its `saturated(response, scale, theta)` the sums of the saturated pass.
 
 # The fields of fg_row, in inst/kernels/families.h.
 table_columns <- c(

@@ -47,7 +47,7 @@ describe_family <- function(family) {
     return(describe_joint(family))
   }
   check_family_functions(family)
-  family <- private_copy(family)
+  family <- private_copy(forget_caller(family))
   described <- describe_built_in(family) %||% describe_tabulated(family)
   if (is_extended(family)) {
     described$theta <- as.double(family$getTheta())
@@ -65,6 +65,20 @@ check_family_functions <- function(family) {
   if (length(lacking) > 0) {
     abort("family", "The %s family has no function %s.", family$family[1], quoted(lacking))
   }
+}
+
+# In `poisson(link = sqrt)` the argument is read as a name and never evaluated. It would keep the
+# caller's workspace in the constructor's frame, and saveRDS() would write that out.
+forget_caller <- function(family) {
+  for (frame in unique(lapply(Filter(is.function, family), environment))) {
+    if (is.environment(frame) && environmentName(parent.env(frame)) %in% c("stats", "mgcv")) {
+      list2env(
+        family[intersect(c("link", "variance"), intersect(names(frame), names(family)))],
+        frame
+      )
+    }
+  }
+  family
 }
 
 # An extended family keeps theta in an environment, which a fit must not overwrite.

@@ -1,7 +1,7 @@
 # Families with several linear predictors. For each: `start(family, y, weights)` gives the constant
 # `levels` to start from and each predictor's typical `weights` there, and `finish(...)` the fields
-# of the fit that depend on the family. Its deviances are sums over the rows that it is given, and it
-# takes the null model from the `overall` response.
+# of the fit that depend on the family. Its deviances are sums over the rows that it is given, and
+# it takes the null model from the `overall` response.
 
 weighted_moments <- function(y, weights) {
   mean <- sum(weights * y) / sum(weights)

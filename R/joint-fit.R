@@ -119,7 +119,10 @@ predictor_models <- function(designs, offsets, engine, response, criterion) {
   if (!all(is.finite(unlist(start)))) {
     abort(
       "response",
-      "The response `%s` gives the %s family no starting values: it lacks a category, is constant, or has a mean that the link does not allow.",
+      paste(
+        "The response `%s` gives the %s family no starting values: it lacks a category, is",
+        "constant, or has a mean that the link does not allow."
+      ),
       response$name,
       family$object$family
     )

@@ -1,5 +1,5 @@
-# The score warp and the link deviation. The fit holds each as a smooth, so that mgcv's summary() and
-# plot() show it, though it belongs to no linear predictor.
+# The score warp and the link deviation. The fit holds each as a smooth, so that mgcv's summary()
+# and plot() show it, though it belongs to no linear predictor.
 
 deviation_sizes <- function(family) family[["sizes"]][family[["sizes"]] > 0]
 

@@ -1,8 +1,8 @@
 #' The marginal-slope family
 #'
 #' For a binary outcome and a standard normal risk score `z`. The first formula gives `q`, where
-#' `pnorm(q)` is the risk averaged over the score, and the second gives `b`, the score's slope on the
-#' probit scale:
+#' `pnorm(q)` is the risk averaged over the score, and the second gives `b`, the score's slope on
+#' the probit scale:
 #' \deqn{P(y = 1 \mid z) = \Phi(q \sqrt{1 + b^2} + b z).}
 #' So `q` keeps its meaning however strong the score is.
 #'
@@ -17,7 +17,8 @@
 #'
 #' @param score The score, as a one-sided formula. It should be standard normal at any value of the
 #'   covariates, and one that is far from that overall is an error.
-#' @param warp,deviation The number of free coefficients in each spline, from 2 to 25, or 0 for none.
+#' @param warp,deviation The number of free coefficients in each spline, from 2 to 25, or 0 for
+#'   none.
 #' @return A family for [fastgam()], to go with a list of two formulas.
 #' @seealso `vignette("marginal-slope")`
 #' @examples
@@ -88,7 +89,10 @@ read_score <- function(family, rows) {
   if (abs(mean(z)) > 0.2 + noise || abs(log(stats::sd(z))) > 0.15 + noise) {
     abort(
       "score",
-      "The score `%s` must be standard normal, but has mean %.3g and standard deviation %.3g.\nStandardise it, as with `scale()`.",
+      paste0(
+        "The score `%s` must be standard normal, but has mean %.3g and standard deviation %.3g.",
+        "\nStandardise it, as with `scale()`."
+      ),
       name,
       mean(z),
       stats::sd(z)
@@ -100,7 +104,10 @@ read_score <- function(family, rows) {
   if (max(abs(below - stats::pnorm(grid))) > 0.05 + noise) {
     abort(
       "score",
-      "The score `%s` must be standard normal, but has another shape.\nStandardise it with `qnorm((rank(x) - 0.5) / length(x))`.",
+      paste0(
+        "The score `%s` must be standard normal, but has another shape.",
+        "\nStandardise it with `qnorm((rank(x) - 0.5) / length(x))`."
+      ),
       name
     )
   }

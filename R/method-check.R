@@ -36,6 +36,7 @@ keep_fitted_rows <- function(object, chosen) {
     "linear.predictors",
     "residuals",
     "prior.weights",
+    "weights",
     "row.deviance",
     "row.score"
   )

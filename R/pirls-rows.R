@@ -38,6 +38,9 @@ pirls_rows <- function(
   threads = getOption("fastgam.threads")
 ) {
   family <- describe_family(as_family(family, parent.frame()))
+  if (family$variant == "joint") {
+    abort("unsupported", "`pirls_rows()` needs a family with one linear predictor.")
+  }
   fisher <- check_choice(curvature, "curvature", c("fisher", "observed")) == "fisher"
   scale <- check_positive(scale, "scale")
   n <- length(y)

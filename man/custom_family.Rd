@@ -58,11 +58,11 @@ argument. \code{linkinv} follows the same rules. The others may use any function
 \section{C code}{
 
 \code{code} is the body of a function of \verb{const double y} and \verb{const double eta}. It must assign to
-the doubles \code{loglik}, \code{d1}, \code{d2}, \code{d3} and \code{d4}: the log-likelihood and its first four derivatives
-in \code{eta}. Where \code{eta} is out of range it sets \code{loglik} to a value that is not finite, or returns
-before setting it. It must be both C and CUDA C: use local variables and the functions of
-\verb{<math.h>}, with no includes, allocation or state. It runs on many threads, and a crash in it is a
-crash of R. Before each fit, its derivatives are checked against finite differences.
+the doubles \code{loglik}, \code{d1}, \code{d2}, \code{d3} and \code{d4}: the log-likelihood and its first four
+derivatives in \code{eta}. Where \code{eta} is out of range it sets \code{loglik} to a value that is not finite,
+or returns before setting it. It must be both C and CUDA C: use local variables and the functions
+of \verb{<math.h>}, with no includes, allocation or state. It runs on many threads, and a crash in it
+is a crash of R. Before each fit, its derivatives are checked against finite differences.
 }
 
 \examples{

@@ -10,15 +10,16 @@ marginal_slope(score, warp = 0, deviation = 0)
 \item{score}{The score, as a one-sided formula. It should be standard normal at any value of the
 covariates, and one that is far from that overall is an error.}
 
-\item{warp, deviation}{The number of free coefficients in each spline, from 2 to 25, or 0 for none.}
+\item{warp, deviation}{The number of free coefficients in each spline, from 2 to 25, or 0 for
+none.}
 }
 \value{
 A family for \code{\link[=fastgam]{fastgam()}}, to go with a list of two formulas.
 }
 \description{
 For a binary outcome and a standard normal risk score \code{z}. The first formula gives \code{q}, where
-\code{pnorm(q)} is the risk averaged over the score, and the second gives \code{b}, the score's slope on the
-probit scale:
+\code{pnorm(q)} is the risk averaged over the score, and the second gives \code{b}, the score's slope on
+the probit scale:
 \deqn{P(y = 1 \mid z) = \Phi(q \sqrt{1 + b^2} + b z).}
 So \code{q} keeps its meaning however strong the score is.
 }

@@ -23,7 +23,8 @@ cases <- list(
     draw = function(eta) rbinom(length(eta), 1, plogis(eta)),
     loglik = ~ y * eta - log1p(exp(eta)),
     code = "const double t = exp(eta), mu = t / (1 + t), w = mu * (1 - mu);
-      loglik = y * eta - log(1 + t); d1 = y - mu; d2 = -w; d3 = w * (2 * mu - 1); d4 = w * (6 * w - 1);"
+      loglik = y * eta - log(1 + t); d1 = y - mu;
+      d2 = -w; d3 = w * (2 * mu - 1); d4 = w * (6 * w - 1);"
   ),
   probit = list(
     family = binomial("probit"),

@@ -12,7 +12,10 @@ source(file.path(dirname(script), "workloads.R"))
 library(fastgam)
 
 report <- function(label, work, repeats = 3) {
-  times <- vapply(seq_len(repeats), function(i) system.time(fit <<- work())[["elapsed"]], 0)
+  times <- numeric(repeats)
+  for (i in seq_len(repeats)) {
+    times[i] <- system.time(fit <- work())[["elapsed"]]
+  }
   cat(sprintf(
     "%-28s %7.3f s, REML %.3f, %d passes\n",
     label,

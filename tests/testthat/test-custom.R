@@ -57,6 +57,7 @@ test_on_devices("without them the deviance is -2 loglik, and summary() says so",
   eta <- fit$linear.predictors
   expect_close(deviance(fit), -2 * sum(d$y * eta - exp(eta)), 1e-12)
   expect_output(print(summary(fit)), "deviance is -2 log-likelihood")
+  expect_identical(residuals(keep_fitted_rows(fit, 5:9)), residuals(fit)[5:9])
 })
 
 test_that("every function has R's value, and derivatives that are its slopes", {

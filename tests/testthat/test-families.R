@@ -35,7 +35,7 @@ sample_rows <- function(family) {
 expect_slopes <- function(exact, above, below, step, label) {
   # Differencing loses about 1e-11 of the value, and truncation 1e-7 of the slope.
   allowed <- 1e-5 * abs(exact) + 1e-11 * (1 + abs(above)) / step
-  expect_lte(max(abs((above - below) / (2 * step) - exact) / allowed), 1, label = label)
+  testthat::expect_lte(max(abs((above - below) / (2 * step) - exact) / allowed), 1, label = label)
 }
 
 test_that("each derivative in eta is the slope of the one before", {
@@ -268,4 +268,19 @@ test_on_devices("chunks of a tabulated family add up to the built-in fit", {
 
   renamed$mu.eta <- function(eta) if (length(eta) > 1) stop("no good") else 1
   expect_error(fit(renamed), "no good", class = "fastgam_error_family")
+})
+
+test_that("a saved fit holds nothing of the workspace in which its family was made", {
+  d <- simulate_data(200, other_families$nb())
+  sizes <- function() {
+    secret <- numeric(1e6)
+    size <- function(fit) length(serialize(fit, NULL))
+    c(
+      size(fastgam(y ~ s(x), nb(link = sqrt), d)),
+      size(fastgam(y ~ s(x), poisson(link = sqrt), d)),
+      size(fastgam(y ~ s(x), quasi(log, mu), d)),
+      size(fastgam(y ~ s(x), written_families$poisson, d))
+    )
+  }
+  expect_lt(max(sizes()), 1e6)
 })

@@ -42,7 +42,7 @@ simulate_slope <- function(n, family, seed) {
   d$risk <- with_session("cpu", 2, fastgam_control(), function(session) {
     conditional_risk(family, cbind(d$q, d$b), d$prs, FALSE, session)$risk
   })
-  transform(d, y = rbinom(n, 1, risk))
+  cbind(d, y = rbinom(n, 1, d$risk))
 }
 
 test_that("simulated truths are recovered with near-nominal coverage", {
@@ -99,7 +99,7 @@ test_on_devices("the flexible fit minimises its criterion, and shows its deviati
   expect_close(panels[[3]]$fit, deviation_curve(fit$family, "deviation")(panels[[3]]$x), 1e-12)
 })
 
-test_on_devices("predictions have the delta method's errors, and need the score only for the risk", {
+test_on_devices("predictions have delta-method errors, and only the risk needs the score", {
   d <- simulate_slope(2000, flex_family(), 2)
   fit <- fastgam(list(y ~ s(x, k = 5), ~x), marginal_slope(~ scale(prs), 3, 3), d)
   found <- predict(fit, d[1:5, ], "response", TRUE)
