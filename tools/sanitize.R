@@ -18,7 +18,8 @@ for (name in ls(inside)) {
   original <- inside[[name]]
   if (is.function(original) && !isS4(original) && ".Call" %in% all.names(body(original))) {
     body(original) <- do.call(substitute, list(body(original), list(.Call = tortured_call)))
-    utils::assignInNamespace(name, original, inside)
+    unlockBinding(name, inside)
+    inside[[name]] <- original
   }
 }
 
