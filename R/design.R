@@ -49,9 +49,9 @@ term_maps <- function(term, rows) {
 }
 
 # Opens the `engine` on the rows, and returns it with the `design`.
-build_design <- function(parsed, rows, response, options, session, separable = FALSE) {
+build_design <- function(parsed, rows, response, options, session) {
   margins <- new_margins()
-  started <- start_design(parsed, rows, options, margins, session, separable)
+  started <- start_design(parsed, rows, options, margins, session, separable = TRUE)
   passes <- if (response$family$variant == "gaussian identity") 4 else 8
   engine <- open_model_engine(session, rows, margins, response, started$engine_blocks, passes)
   list(engine = engine, design = finish_design(started, rows, engine, options))

@@ -23,7 +23,7 @@
 #'
 #' @section Limits:
 #' A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots; `ocat()` 64
-#' categories, and `multinom()` 33. With one linear predictor and REML or ML, the random effects and
+#' categories, and `multinom()` 33. With one linear predictor, the random effects and
 #' factor smooths of one factor count only one level's columns, however many levels it has: see
 #' [fastgam_control()]. A model that cannot fit in memory is refused before it starts.
 #'
@@ -159,7 +159,7 @@ fastgam <- function(
 
 # The fields of a fit with one linear predictor.
 fit_single <- function(parsed, rows, response, options, criterion, data, session) {
-  built <- build_design(parsed, rows, response, options, session, criterion$method != "GCV.Cp")
+  built <- build_design(parsed, rows, response, options, session)
   if (response$family$variant == "custom") {
     response <- c(response, start_custom(built$engine, built$design$blocks[1], response, session))
   }

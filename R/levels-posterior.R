@@ -198,7 +198,7 @@ level_covariance_fields <- function(model, fit, post, scale) {
       )
     )
   )
-  if (length(fit$gradient) == 0) {
+  if (length(fit$gradient) == 0 || model$method == "GCV.Cp") {
     return(fields)
   }
   spread <- outer_uncertainty(fit)

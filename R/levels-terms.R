@@ -211,6 +211,7 @@ pool_penalties <- function(term, kept, layout) {
   at <- match(term$first.para:term$last.para, kept)
   own <- !is.na(at)
   if (!all(own)) {
+    term$copies <- layout$count
     term$S <- lapply(term$S, function(penalty) layout$count * penalty[own, own, drop = FALSE])
   }
   replace(term, c("first.para", "last.para"), range(at[own]))

@@ -139,12 +139,15 @@ describe_parametric_penalties <- function(design) {
 
 # mgcv's first guess, which makes each penalty comparable with the data. Starting where gam()
 # starts leads to the same optimum when there are several. `information` is the diagonal of X'WX.
+# A term's columns may each stand for several `copies`.
 initial_sp <- function(terms, information) {
   total <- numeric(length(information))
   penalised <- logical(length(information))
+  copies <- rep(1, length(information))
   sp <- numeric()
   for (term in terms) {
     own <- term$first.para:term$last.para
+    copies[own] <- term[["copies"]] %||% 1
     for (penalty in term$S) {
       active <- abs(diag(penalty)) > .Machine$double.eps^0.8 * max(abs(penalty))
       guess <- max(mean(information[own][active]), 1e-10 * max(information[own]), 1e-100) /
@@ -154,12 +157,17 @@ initial_sp <- function(terms, information) {
       sp <- c(sp, guess)
     }
   }
-  ratio <- (total / information)[penalised & information > 0 & total > 0]
+  counted <- penalised & information > 0 & total > 0
+  ratio <- (total / information)[counted]
   if (length(ratio) == 0) {
     return(sp)
   }
   # The largest power of ten that leaves the data at least 40% of the say.
   factors <- 10^(-20:20)
-  shares <- vapply(factors, function(factor) mean(1 / (1 + factor * ratio)), 0)
+  shares <- vapply(
+    factors,
+    function(factor) stats::weighted.mean(1 / (1 + factor * ratio), copies[counted]),
+    0
+  )
   sp * factors[max(1, which(shares >= 0.4))]
 }

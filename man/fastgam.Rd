@@ -122,7 +122,7 @@ Rows of weight zero do not count in the scale's degrees of freedom, as in \code{
 \section{Limits}{
 
 A model may have 10,000 columns, a term 8 variables and a radial basis 20,000 knots; \code{ocat()} 64
-categories, and \code{multinom()} 33. With one linear predictor and REML or ML, the random effects and
+categories, and \code{multinom()} 33. With one linear predictor, the random effects and
 factor smooths of one factor count only one level's columns, however many levels it has: see
 \code{\link[=fastgam_control]{fastgam_control()}}. A model that cannot fit in memory is refused before it starts.
 }

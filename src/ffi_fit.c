@@ -19,7 +19,7 @@ static void read_pieces(SEXP maps, fg_model *model) {
   if (model->design->n_levels > 0) {
     const fg_piece *last = &pieces[Rf_length(maps) - 1];
     ffi_require(last->raw_count == model->design->level_width && last->count > 0 &&
-                    last->count <= last->raw_count && model->method != FG_GCV,
+                    last->count <= last->raw_count,
                 "The last map is not one level's.");
     model->p += (model->design->n_levels - 1) * last->count;
   }

@@ -32,7 +32,8 @@ static double curvature(const fg_criterion *c, int j, int k) {
 }
 
 /* V levels off like c exp(-rho_j) as a term becomes a straight line, so a small gradient does
-   not make a minimum: with c < 0 the curvature is negative and there is a way back down. */
+   not make a minimum: with c < 0 the curvature is negative and there is a way back down. GCV
+   levels off in the same way as a penalty vanishes. */
 static int is_active(const fg_search *search, const fg_criterion *c, int j) {
   const double g = c->gradient[j];
   const double outward = (c->outer[j] - search->centre[j]) * (g < 0 ? 1 : -1);
@@ -40,7 +41,7 @@ static int is_active(const fg_search *search, const fg_criterion *c, int j) {
   if (j >= c->model->n_rho &&
       c->theta_step[j - c->model->n_rho] * (g < 0 ? 1 : -1) > 0.999 * THETA_REACH)
     return 0;
-  return fabs(g) > FLAT_GRADIENT || (g > 1e-10 && curvature(c, j, j) < -g / 2);
+  return fabs(g) > FLAT_GRADIENT || (fabs(g) > 1e-10 && curvature(c, j, j) < -fabs(g) / 2);
 }
 
 /* On the slope c exp(-rho_j), c > 0, Newton's step is 1 however far there is to go. */

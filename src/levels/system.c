@@ -9,6 +9,7 @@
 #include "blocks.h"
 #include "core/dense.h"
 #include "cpu/threads.h"
+#include "edf.h"
 #include "strips.h"
 
 enum { SPARE_BUFFERS = 4, BUFFERS_PER_PART = 2 };
@@ -38,6 +39,7 @@ typedef struct {
   int *penalised;
   int *touches; /* whether each part of a trace has entries for the levels */
   int inverted;
+  fg_edf_work edf;
   double *totals, *vectors, *products, *square, *scratch;
 } level_system;
 
@@ -188,6 +190,7 @@ static int factor(fg_system *system, const fg_penalty *penalty) {
   const size_t d = s->shape.shared;
   const size_t bytes = sizeof(double) * (s->p - d);
   s->inverted = 0;
+  s->edf.total = penalty;
   if (memcmp(s->eliminated, penalty->diagonal + d, bytes) != 0) {
     memcpy(s->eliminated, penalty->diagonal + d, bytes);
     fg_strips_run(&s->strips, eliminate_strip, &(task){.system = s, .in = penalty->diagonal},
@@ -383,11 +386,27 @@ static void form_strip(const void *data, const fg_strip *strip, double *totals) 
   store_strip(s->to_raw.to, strip, rows, t->out);
 }
 
-static void raw_form(fg_system *system, double *raw) {
+static void raw_inverse(fg_system *system, double *raw) {
   level_system *s = (level_system *)system;
   invert(s);
   change_corner(s, &s->to_raw, s->inverse, s->shape.shared, raw, fg_shape_rows(s->to_raw.to));
   fg_strips_run(&s->strips, form_strip, &(task){.system = s, .out = raw}, 0, NULL);
+}
+
+static void raw_form(fg_system *system, double *raw) {
+  level_system *s = (level_system *)system;
+  if (s->corner_model.method == FG_GCV) {
+    fg_edf_form(system, &s->edf, raw_inverse, raw);
+  } else {
+    raw_inverse(system, raw);
+  }
+}
+
+static double edf(fg_system *system) { return fg_edf(system, &((level_system *)system)->edf); }
+
+static void edf_traces(fg_system *system, int count, const fg_penalty *parts, double *single,
+                       double *pairs) {
+  fg_edf_traces(system, &((level_system *)system)->edf, count, parts, single, pairs);
 }
 
 static change new_change(fg_level_shape from, fg_level_shape to, fg_arena *arena) {
@@ -421,6 +440,8 @@ fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
                                         .solve = solve,
                                         .log_det = log_det,
                                         .traces = traces,
+                                        .edf = edf,
+                                        .edf_traces = edf_traces,
                                         .raw_form = raw_form};
   const fg_level_options *options = model->system_options;
   const fg_piece *last = &model->pieces[model->n_pieces - 1];
@@ -460,6 +481,7 @@ fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
                       .scratch = fg_doubles(arena, d * raw.shared)};
   s->corner_model.p = (int)d;
   s->reduced = model->method == FG_ML ? fg_doubles(arena, d * d) : s->factor;
+  if (model->method == FG_GCV) s->edf = fg_edf_work_new(model, arena);
   if (!arena->failed) fill_changes(s, model);
   return &s->base;
 }

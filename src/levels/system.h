@@ -1,5 +1,5 @@
 /* core/system.h for a design with levels, which it eliminates by their Schur complement. All levels
-   have one penalty, which covers every column and couples none. It serves REML and ML. */
+   have one penalty, which covers every column and couples none. */
 #ifndef FG_LEVELS_SYSTEM_H
 #define FG_LEVELS_SYSTEM_H
 

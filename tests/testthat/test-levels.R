@@ -29,10 +29,11 @@ test_on_devices("eliminated terms give gam()'s fit and its smooths", {
   }
 })
 
-test_on_devices("the core families agree with gam() under REML and ML", {
+test_on_devices("the core families agree with gam() under each criterion", {
   for (family in core_families) {
-    d <- simulate_subjects(1000, 12, family)
-    for (method in c("REML", "ML")) {
+    # Uncentred, the slopes leave GCV flat as the intercepts' penalty vanishes.
+    d <- transform(simulate_subjects(1000, 12, family), z = z - 0.5)
+    for (method in c("REML", "ML", "GCV.Cp")) {
       fit <- fastgam(
         y ~ f + s(x, k = 6) + s(id, bs = "re") + s(id, z, bs = "re"),
         family,
@@ -44,6 +45,19 @@ test_on_devices("the core families agree with gam() under REML and ML", {
       expect_like_gam(fit)
     }
   }
+})
+
+test_that("GCV comes back from where a penalty has all but vanished", {
+  d <- simulate_subjects(1000, 12, poisson())
+  formula <- y ~ f + s(x, k = 6) + s(id, bs = "re") + s(id, z, bs = "re")
+  expect_like_gam(fastgam(
+    formula,
+    poisson(),
+    d,
+    weights = w,
+    method = "GCV.Cp",
+    control = eliminating()
+  ))
 })
 
 test_that("every other family agrees with the dense fit", {
@@ -96,7 +110,7 @@ test_that("fixed smoothing parameters, select, aliasing and prior means carry ov
   }
 })
 
-test_that("terms that do not separate stay dense, as do GCV and several predictors", {
+test_that("terms that do not separate stay dense, as do several predictors", {
   d <- simulate_subjects(500, 8)
   stays_dense <- function(...) {
     expect_null(fastgam(..., data = d, control = eliminating())$eliminated)
@@ -105,7 +119,6 @@ test_that("terms that do not separate stay dense, as do GCV and several predicto
   stays_dense(y ~ s(id, bs = "re", xt = penalty))
   stays_dense(y ~ s(x, id, bs = "fs", k = 3, id = 1) + s(z, id, bs = "fs", k = 3, id = 1))
   stays_dense(y ~ s(x, by = id, k = 3))
-  stays_dense(y ~ s(id, bs = "re"), method = "GCV.Cp")
   stays_dense(list(y ~ s(id, bs = "re"), ~1), mgcv::gaulss())
   expect_null(fastgam(y ~ s(id, bs = "re"), data = d)$eliminated)
   chosen <- fastgam(
@@ -222,7 +235,7 @@ test_that("a model that cannot fit in memory is refused, naming the term", {
     class = "fastgam_error_limit"
   )
   expect_error(
-    fastgam(y ~ s(a, bs = "re"), data = d, method = "GCV.Cp"),
+    fastgam(list(y ~ s(a, bs = "re"), ~1), mgcv::gaulss(), d),
     "`s\\(a\\)`",
     class = "fastgam_error_limit"
   )
