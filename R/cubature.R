@@ -15,6 +15,10 @@
 #' fit's own weights serve as well. A node that cannot be refitted is an error of class
 #' `fastgam_error_convergence`.
 #'
+#' Where a fit eliminates the levels of a factor (see [fastgam_control()]), only the other terms'
+#' smoothing parameters are integrated over, on the fit's own weights, and the levels' are
+#' linearised. A non-Gaussian model of up to 500 coefficients that has its rows is treated in full.
+#'
 #' @param fit A fit from [fastgam()] that keeps its rows. For one that will not, as on shards, use
 #'   `fastgam(covariance = "cubature")`.
 #' @param nodes The number of nodes to start with, from 7 to 100,000. While their effective sample
@@ -71,7 +75,7 @@ cubature_covariance <- function(
         list(nodes = matrix(0, 1, 0), weights = 1, refitted = FALSE)
       ))
     }
-    if (!is.null(fit[["eliminated"]]) && is.null(log_sp)) {
+    if (!is.null(fit[["eliminated"]]) && is.null(log_sp) && !is_worth_widening(fit)) {
       rule <- level_cubature(fit, nodes, session)
       return(describe_rule(rule$covariance, fit, rule))
     }
@@ -139,11 +143,22 @@ with_cubature <- function(fields, engine, model, fit, response, session) {
       count
     )
     fields$Vc <- block_sandwich(model$forward, rule$covariance)
+  } else if (is.null(engine$pool) && is_worth_widening(fields)) {
+    frozen <- freeze_saved_fit(c(fields, list(prior_mean = model[["prior_mean"]])), session)
+    rule <- integrate_posterior(frozen, count)
+    fields$Vc <- block_sandwich(frozen$model$forward, rule$covariance)
   } else {
     rule <- level_cubature(fields, count, session)
     fields$Vc <- rule$covariance
   }
   c(fields, list(cubature = rule_fields(rule, fields)))
+}
+
+# Nodes with eliminated levels are never refitted. While dense algebra is affordable, a model whose
+# weights can change is treated as if it had none.
+is_worth_widening <- function(fit) {
+  constant <- isTRUE(fit$eliminated$model$constant_weights)
+  fit$eliminated$dense && !constant && length(fit$coefficients) <= 500
 }
 
 effective_size <- function(weights) 1 / sum(weights^2)

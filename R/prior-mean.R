@@ -30,7 +30,7 @@ centre_penalty <- function(model, design, prior_mean) {
   if (any(prior_mean != 0) && all(centre == 0)) {
     warn("prior_mean", "`prior_mean` has no effect, since no penalty involves its coefficients.")
   }
-  c(model, list(centre = centre))
+  c(model, list(centre = centre, prior_mean = prior_mean))
 }
 
 # The penalised part of the prior mean in the working basis, or NULL.

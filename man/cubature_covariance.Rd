@@ -55,6 +55,10 @@ The nodes of a Gaussian model with the identity link need no passes over the dat
 models two extreme nodes are refitted, and all the rest are too unless those show that the
 fit's own weights serve as well. A node that cannot be refitted is an error of class
 \code{fastgam_error_convergence}.
+
+Where a fit eliminates the levels of a factor (see \code{\link[=fastgam_control]{fastgam_control()}}), only the other terms'
+smoothing parameters are integrated over, on the fit's own weights, and the levels' are
+linearised. A non-Gaussian model of up to 500 coefficients that has its rows is treated in full.
 }
 \examples{
 fit <- fastgam(mpg ~ s(wt, k = 5) + s(qsec, k = 5), data = mtcars)

@@ -4,8 +4,8 @@
 #
 # The first table sets a fit with `covariance = "cubature"` beside the same fit without. The second
 # sets 32 sigma points on `biobank`, from the fitted object, beside 32 discrete bam() fits at those
-# smoothing parameters; with fewer `peers`, bam()'s time is scaled up from that many. fastgam's
-# times are medians of five calls after a first.
+# smoothing parameters; with fewer `peers`, bam()'s time is scaled up from that many. Calls take
+# turns, and no first call of fastgam's counts.
 
 library(fastgam)
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
@@ -60,18 +60,22 @@ if (peers > 0) {
   w <- load_workload("biobank")
   fit <- fit_workload(w, "cpu")
   points <- attr(cubature_covariance(fit, nodes = 32), "nodes")[1:32, ]
-  bam_s <- elapsed(function() {
-    for (m in seq_len(peers)) {
-      sp <- exp(points[m, ])
+  ours <- function(device) {
+    elapsed(function() cubature_covariance(fit, log_sp = points, device = device))
+  }
+  peer <- function(sp) {
+    elapsed(function() {
       mgcv::bam(w$formula, w$family, w$data, sp = sp, discrete = TRUE, nthreads = threads)
-    }
-  })
-  fastgam_s <- vapply(
-    devices,
-    function(device) typical(function() cubature_covariance(fit, log_sp = points, device = device)),
-    0
+    })
+  }
+  lapply(devices, ours)
+  times <- vapply(
+    seq_len(peers),
+    function(m) c(peer(exp(points[m, ])), vapply(devices, ours, 0)),
+    numeric(1 + length(devices))
   )
-  bam_s <- bam_s * 32 / peers
+  bam_s <- 32 * mean(times[1, ])
+  fastgam_s <- rowMeans(times[-1, , drop = FALSE])
   result <- data.frame(device = devices, bam_s, fastgam_s, speed_up = bam_s / fastgam_s)
   print(result, digits = 3, row.names = FALSE)
 }

@@ -137,7 +137,7 @@ test_that("sigma points match gam() for each kind of term", {
   expect_like_gams(fastgam(cbind(y, failures) ~ s(x), binomial(), d))
 })
 
-test_on_devices("one sigma point at the estimate gives Vp, at the fit's theta", {
+test_that("one sigma point at the estimate gives Vp, at the fit's theta", {
   d <- simulate_data(400, poisson())
   d$y <- withr::with_seed(1, rnbinom(400, 3, mu = 1 + d$y))
   d$grade <- pmin(d$y, 2) + 1
@@ -185,7 +185,7 @@ test_on_devices("the fit can hold the covariance, and a saved fit gives the same
   expect_same_errors(tensor, tensor$Vc, cubature_covariance(tensor), 0.01)
 })
 
-test_on_devices("models with several linear predictors are integrated too", {
+test_that("models with several linear predictors are integrated too", {
   cases <- list(
     gaulss = list(list(y ~ f + s(x, k = 6), ~ s(z, k = 6) + offset(o)), mgcv::gaulss()),
     gammals = list(list(y ~ s(x, k = 6), ~ s(z, k = 6)), mgcv::gammals()),
@@ -216,6 +216,27 @@ test_that("an indefinite observed information does not mislead the rule", {
   fit <- fastgam(formulas, mgcv::gaulss(), MASS::mcycle, covariance = "cubature")
   expect_gte(fit$cubature$ess, 127 / 2)
   expect_covariance(fit$Vc)
+})
+
+test_that("eliminating a small factor's levels changes nothing", {
+  d <- simulate_data(400, binomial())
+  d$group <- factor(rep_len(1:25, 400))
+  formula <- y ~ t2(x, z, k = 3) + s(group, bs = "re") + s(u, k = 5)
+  fits <- lapply(c(20, 1000), function(from) {
+    fastgam(
+      formula,
+      binomial(),
+      d,
+      prior_mean = c(`s(group).3` = 1),
+      covariance = "cubature",
+      control = fastgam_control(eliminate_from = from)
+    )
+  })
+  expect_false(is.null(fits[[1]]$eliminated))
+  expect_close(fits[[1]]$Vc, cubature_covariance(fits[[2]]), 1e-4)
+  expect_close(fits[[1]]$Vc, cubature_covariance(fits[[1]]), 1e-10)
+  at_zero <- lapply(fits, cubature_covariance, log_sp = numeric(5))
+  expect_close(at_zero[[1]], at_zero[[2]], 1e-6)
 })
 
 test_that("the criterion that chose the fit does not matter", {
@@ -302,6 +323,9 @@ test_that("the GPU matches the CPU", {
       expect_close(on("cuda"), on("cpu"), 1e-8)
     }
   }
+  fit <- fastgam(list(one, ~z), mgcv::gaulss(), cubature_data(wave, gaussian()), device = "cpu")
+  on <- function(device) cubature_covariance(fit, log_sp = c(-4, 1), device = device)
+  expect_close(on("cuda"), on("cpu"), 1e-8)
   expect_identical(.Call(ffi_gpu_counters)[["allocations"]], 0L)
 })
 

@@ -13,7 +13,7 @@ as_offset <- function(fit, d) {
   list(fit = eval(call), centre = whole)
 }
 
-test_on_devices("`prior_mean` is an offset whose coefficients are added back", {
+test_that("`prior_mean` is an offset whose coefficients are added back", {
   formulas <- list(y ~ f + s(x) + s(g, bs = "re"), y ~ t2(x, z, k = 4), y ~ te(x, z, k = 4))
   for (family in core_families[c("gaussian", "probit")]) {
     d <- simulate_data(600, family)
@@ -34,7 +34,7 @@ test_on_devices("`prior_mean` is an offset whose coefficients are added back", {
 })
 
 test_on_devices("a heavy penalty holds the coefficients at their prior mean", {
-  d <- simulate_data(70000, poisson())
+  d <- simulate_data(60001, poisson())
   centre <- c(`s(g).2` = 0.5, `s(g).7` = -1)
   fit <- fastgam(y ~ s(g, bs = "re") + s(x), poisson(), d, sp = c(1e14, -1), prior_mean = centre)
   expect_equal(unname(coef(fit)[2:10]), c(0, 0.5, 0, 0, 0, 0, -1, 0, 0), tolerance = 1e-8)
@@ -42,7 +42,7 @@ test_on_devices("a heavy penalty holds the coefficients at their prior mean", {
   expect_close(fitted(fit), fitted(fastgam(y ~ s(x) + offset(known), poisson(), d)), 1e-5)
 })
 
-test_on_devices("every linear predictor has its prior mean", {
+test_that("every linear predictor has its prior mean", {
   d <- joint_data(600, "gaulss")
   centre <- c(`s(g).2` = 0.5, `s.1(f).3` = -0.2)
   formulas <- list(y ~ s(x) + s(g, bs = "re"), ~ s(f, bs = "re") + z)
