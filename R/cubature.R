@@ -15,8 +15,8 @@
 #' fit's own weights serve as well. A node that cannot be refitted is an error of class
 #' `fastgam_error_convergence`.
 #'
-#' Where a fit eliminates the levels of a factor (see [fastgam_control()]), only the other terms'
-#' smoothing parameters are integrated over, on the fit's own weights, and the levels' are
+#' Where a fit eliminates the levels of a factor (see [fastgam_control()]), only the smoothing
+#' parameters of other terms are integrated over, with the weights frozen, and the rest are
 #' linearised. A non-Gaussian model of up to 500 coefficients that has its rows is treated in full.
 #'
 #' @param fit A fit from [fastgam()] that keeps its rows. For one that will not, as on shards, use

@@ -56,8 +56,8 @@ models two extreme nodes are refitted, and all the rest are too unless those sho
 fit's own weights serve as well. A node that cannot be refitted is an error of class
 \code{fastgam_error_convergence}.
 
-Where a fit eliminates the levels of a factor (see \code{\link[=fastgam_control]{fastgam_control()}}), only the other terms'
-smoothing parameters are integrated over, on the fit's own weights, and the levels' are
+Where a fit eliminates the levels of a factor (see \code{\link[=fastgam_control]{fastgam_control()}}), only the smoothing
+parameters of other terms are integrated over, with the weights frozen, and the rest are
 linearised. A non-Gaussian model of up to 500 coefficients that has its rows is treated in full.
 }
 \examples{

@@ -25,10 +25,11 @@ typical <- function(...) {
   apply(times[, -1, drop = FALSE], 1, median)
 }
 
-load_workload <- function(name, from = workloads) {
+load_workload <- function(name) {
   parts <- strsplit(name, ":")[[1]]
   set.seed(1)
-  do.call(from[[parts[1]]], as.list(as.numeric(parts[-1])))
+  make <- workloads[[parts[1]]] # nolint: object_usage_linter.
+  do.call(make, as.list(as.numeric(parts[-1])))
 }
 
 fit_workload <- function(w, device, ...) {
