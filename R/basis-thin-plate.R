@@ -75,7 +75,7 @@ construct_thin_plate <- function(spec, rows, knots) {
 # margin's number and its map) and returns it finished.
 scale_thin_plate <- function(basis, engine) {
   smooth <- basis$smooth
-  moments <- run_pass(engine, "moments", list(basis$id), gram = TRUE)
+  moments <- block_moments(engine, basis$id, gram = TRUE)
   scale <- sqrt(engine$n / diag(moments$gram))
   smooth$UZ <- smooth$UZ * rep(scale, each = nrow(smooth$UZ))
   smooth$S <- lapply(smooth$S, `*`, outer(scale, scale))

@@ -70,7 +70,7 @@ open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1, 
   }
   handle <- .Call(ffi_engine_open, c(list(n = n, margins = margins$all), rows), settings)
   session$handles <- c(session$handles, handle)
-  engine <- list(handle = handle, n = n, device = device)
+  engine <- list(handle = handle, n = n, device = device, means = new.env())
   if (rows$family$variant == "tabulated") {
     engine$relay <- tabulating(handle, n, rows)
   }
@@ -121,8 +121,19 @@ add_passes <- function(parts) {
   )
 }
 
+# Set-up asks for a block's means several times, so the engine remembers them.
 column_means <- function(engine, blocks) {
-  drop(run_pass(engine, "moments", blocks)$scores) / engine$n
+  keys <- vapply(blocks, toString, "")
+  for (block in blocks[!keys %in% names(engine$means)]) {
+    block_moments(engine, block)
+  }
+  as.double(unlist(mget(keys, engine$means)))
+}
+
+block_moments <- function(engine, block, gram = FALSE) {
+  moments <- run_pass(engine, "moments", list(block), gram = gram)
+  engine$means[[toString(block)]] <- drop(moments$scores) / engine$n
+  moments
 }
 
 # The largest absolute row sum of a block whose margins are each multiplied by a map.

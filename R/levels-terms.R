@@ -188,7 +188,7 @@ pool_levels <- function(design, terms, grouping, rows, engine) {
   }
   means[layout$columns] <- crossprod(
     level_map,
-    matrix(column_means(engine, level_blocks), nrow(level_map))
+    matrix(run_pass(engine, "moments", level_blocks)$scores / engine$n, nrow(level_map))
   )
   labels <- lapply(smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
   changes <- list(

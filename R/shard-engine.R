@@ -26,7 +26,7 @@ open_model_engine <- function(session, rows, margins, response, blocks, passes) 
     parts <- ask_workers(pool, pass_store, request)
     add_passes(in_order(parts))
   }
-  list(handle = handle, n = n, device = pool$device, pool = pool, relay = relay)
+  list(handle = handle, n = n, device = pool$device, pool = pool, relay = relay, means = new.env())
 }
 
 # Shares rows that are in memory among the workers, and returns the margins that read them there.

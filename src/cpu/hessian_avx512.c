@@ -2,19 +2,14 @@
 
 #ifdef __x86_64__
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512vl,fma"))),             \
-                             apply_to = function)
-#else
-#pragma GCC target("avx512f,avx512dq,avx512vl,fma")
-#endif
+#include "cpu/target.h"
+
+FG_BEGIN_TARGET(FG_AVX512)
 
 #define FG_LANES 8
 #include "hessian_panels.h"
 
 const fg_hessian_kernels fg_hessian_avx512 = {multiply, dot};
 
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+FG_END_TARGET
 #endif

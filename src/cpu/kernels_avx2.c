@@ -4,11 +4,9 @@
 #include <immintrin.h>
 #include <string.h>
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
-#else
-#pragma GCC target("avx2,fma")
-#endif
+#include "cpu/target.h"
+
+FG_BEGIN_TARGET(FG_AVX2)
 
 #define FG_LANES 4
 #define FG_VECTOR_SQRT _mm256_sqrt_pd
@@ -16,7 +14,5 @@
 
 const fg_kernels fg_kernels_avx2 = FG_KERNEL_TABLE("avx2");
 
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+FG_END_TARGET
 #endif

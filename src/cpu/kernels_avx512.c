@@ -4,12 +4,9 @@
 #include <immintrin.h>
 #include <string.h>
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512vl,fma"))),             \
-                             apply_to = function)
-#else
-#pragma GCC target("avx512f,avx512dq,avx512vl,fma")
-#endif
+#include "cpu/target.h"
+
+FG_BEGIN_TARGET(FG_AVX512)
 
 #define FG_LANES 8
 #define FG_VECTOR_SQRT _mm512_sqrt_pd
@@ -17,7 +14,5 @@
 
 const fg_kernels fg_kernels_avx512 = FG_KERNEL_TABLE("avx512");
 
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+FG_END_TARGET
 #endif

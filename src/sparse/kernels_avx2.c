@@ -3,11 +3,9 @@
 #ifdef __x86_64__
 #include <string.h>
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
-#else
-#pragma GCC target("avx2,fma")
-#endif
+#include "cpu/target.h"
+
+FG_BEGIN_TARGET(FG_AVX2)
 
 #define REGISTER_BYTES 32
 #define REGISTERS 16
@@ -15,7 +13,5 @@
 
 fg_tile_solvers fg_solvers_avx2 = FG_SOLVER_TABLE;
 
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+FG_END_TARGET
 #endif

@@ -3,12 +3,9 @@
 #ifdef __x86_64__
 #include <string.h>
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512vl,fma"))),             \
-                             apply_to = function)
-#else
-#pragma GCC target("avx512f,avx512dq,avx512vl,fma")
-#endif
+#include "cpu/target.h"
+
+FG_BEGIN_TARGET(FG_AVX512)
 
 #define REGISTER_BYTES 64
 #define REGISTERS 32
@@ -16,7 +13,5 @@
 
 fg_tile_solvers fg_solvers_avx512 = FG_SOLVER_TABLE;
 
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+FG_END_TARGET
 #endif
