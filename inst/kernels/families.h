@@ -137,18 +137,25 @@ FG_ROW fg_row fg_family_row(fg_variant variant, const fg_family *family, fg_real
   return fg_composed_row(family, y, eta);
 }
 
-FG_ROW fg_mask fg_valid_response(const fg_family *family, fg_real y) {
+FG_ROW fg_real fg_flag(fg_mask when, double bit) {
+  return fg_select(when, fg_splat(bit), fg_splat(0));
+}
+
+/* 1 or 0, since GCC 12 crashes on a mask that comes out of a branch. */
+FG_ROW fg_real fg_valid_response(const fg_family *family, fg_real y) {
   const fg_mask finite = fg_abs(y) <= FG_HUGE;
   switch (family->distribution) {
-  case FG_BINOMIAL: return (y >= 0.0) & (y <= 1.0);
-  case FG_BETA: return (y > 0.0) & (y < 1.0);
-  case FG_ORDERED: return (y >= 1.0) & (y <= family->n_theta + 2.0) & (y == fg_round(y));
+  case FG_BINOMIAL: return fg_flag((y >= 0.0) & (y <= 1.0), 1);
+  case FG_BETA: return fg_flag((y > 0.0) & (y < 1.0), 1);
+  case FG_ORDERED:
+    return fg_flag((y >= 1.0) & (y <= family->n_theta + 2.0) & (y == fg_round(y)), 1);
   case FG_POISSON:
-  case FG_NEGATIVE_BINOMIAL: return finite & (y >= 0.0);
+  case FG_NEGATIVE_BINOMIAL: return fg_flag(finite & (y >= 0.0), 1);
   case FG_GAMMA:
   case FG_INVERSE_GAUSSIAN:
-  case FG_TWEEDIE: return finite & (family->shape[0] < 2 ? y >= 0.0 : y > 0.0);
-  default: return finite;
+  case FG_TWEEDIE:
+    return fg_flag(finite & ((y > 0.0) | ((y == 0.0) & (fg_splat(family->shape[0]) < 2.0))), 1);
+  default: return fg_flag(finite, 1);
   }
 }
 

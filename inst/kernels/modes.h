@@ -161,10 +161,6 @@ FG_ROW void fg_mode_saturated(const fg_cursor *at) {
   }
 }
 
-FG_ROW fg_real fg_flag(fg_mask when, double bit) {
-  return fg_select(when, fg_splat(bit), fg_splat(0));
-}
-
 /* The rows and sums of a finished fit, in the order that fitted_rows() in R names them. */
 FG_ROW void fg_mode_fitted(const fg_cursor *at) {
   const fg_rows *rows = at->rows;
@@ -209,8 +205,8 @@ FG_ROW void fg_mode_detail(const fg_cursor *at) {
   const fg_rows *rows = at->rows;
   const fg_real eta = at->offset;
   const fg_row row = fg_row_at(at, eta);
-  fg_mask valid = fg_valid_response(at->family, at->y);
-  if (at->family->distribution == FG_OTHER) valid &= fg_abs(row.deviance) <= FG_HUGE;
+  const fg_real checked = at->family->distribution == FG_OTHER ? row.deviance : fg_splat(0);
+  const fg_mask valid = (fg_valid_response(at->family, at->y) > 0.0) & (fg_abs(checked) <= FG_HUGE);
   const fg_real prior = fg_select(valid, at->prior, fg_splat(0));
   const fg_real a = prior / at->family->scale;
   const fg_real z_fisher = eta + row.score / row.fisher;
