@@ -40,10 +40,13 @@ repeated_times <- function(blocks, x, count) {
   x <- as.matrix(x)
   last <- blocks[[length(blocks)]]
   shared <- seq_len(nrow(x) - ncol(last) * count)
-  own <- x[length(shared) + seq_len(ncol(last) * count), , drop = FALSE]
+  own <- x[(length(shared) + 1):nrow(x), , drop = FALSE]
+  dim(own) <- c(ncol(last), length(own) / ncol(last))
+  own <- last %*% own
+  dim(own) <- c(nrow(last) * count, ncol(x))
   rbind(
     block_times(blocks[-length(blocks)], x[shared, , drop = FALSE]),
-    matrix(last %*% matrix(own, ncol(last)), nrow(last) * count)
+    own
   )
 }
 

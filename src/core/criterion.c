@@ -24,8 +24,7 @@ void fg_criterion_init(fg_criterion *criterion, const fg_model *model,
                               .hessian = fg_doubles(arena, size * size),
                               .parts = fg_take(arena, m, sizeof(fg_penalty)),
                               .pulls = fg_doubles(arena, p * m),
-                              .jacobian = fg_doubles(arena, p * m),
-                              .u = fg_doubles(arena, p),
+                              .jacobian = fg_doubles(arena, p * (m + 1)),
                               .traces = fg_doubles(arena, m),
                               .trace_pairs = fg_doubles(arena, m * m),
                               .work = fg_doubles(arena, 2 * p),
@@ -33,6 +32,7 @@ void fg_criterion_init(fg_criterion *criterion, const fg_model *model,
                               .penalty_traces = fg_doubles(arena, m),
                               .penalty_pairs = fg_doubles(arena, m * m),
                               .adjoint_pulls = fg_doubles(arena, p * m)};
+  if (criterion->jacobian) criterion->u = criterion->jacobian + p * m;
   for (size_t j = 0; criterion->parts && j < m; j++)
     criterion->parts[j] = fg_penalty_new(model, arena);
 }
@@ -82,6 +82,13 @@ int fg_criterion_value(fg_criterion *c, const double *outer) {
   return isfinite(c->value);
 }
 
+static void pull_on_u(fg_criterion *c) {
+  const size_t p = c->model->p;
+  for (int j = 0; j < c->model->n_rho; j++) {
+    fg_penalty_multiply(&c->parts[j], c->u, c->adjoint_pulls + j * p);
+  }
+}
+
 void fg_criterion_derivatives(fg_criterion *c) {
   const fg_model *model = c->model;
   const size_t p = model->p;
@@ -93,17 +100,23 @@ void fg_criterion_derivatives(fg_criterion *c) {
     c->pulls[p * model->n_rho + i] = -c->expansion->score[p + i];
   }
   for (size_t i = 0; i < p * model->n_outer; i++) c->jacobian[i] = -c->pulls[i];
-  fg_system_solve(c->expansion->system, model->n_outer, c->jacobian);
-  (model->method == FG_GCV ? fg_prediction_error_derivatives : fg_likelihood_derivatives)(c);
+  if (model->method == FG_GCV) {
+    fg_system_solve(c->expansion->system, model->n_outer, c->jacobian);
+    fg_prediction_error_derivatives(c);
+    return;
+  }
+  /* u follows the Jacobian in memory, so one solve pulls the adjoint back too. */
+  memcpy(c->u, c->expansion->adjoint, sizeof(double) * p);
+  fg_system_solve(c->expansion->system, model->n_outer + 1, c->jacobian);
+  pull_on_u(c);
+  fg_likelihood_derivatives(c);
 }
 
 void fg_criterion_pull_back(fg_criterion *c, const double *gradient) {
   const size_t p = c->model->p;
   memcpy(c->u, gradient, sizeof(double) * p);
   fg_system_solve(c->expansion->system, 1, c->u);
-  for (int j = 0; j < c->model->n_rho; j++) {
-    fg_penalty_multiply(&c->parts[j], c->u, c->adjoint_pulls + j * p);
-  }
+  pull_on_u(c);
 }
 
 double fg_criterion_turn(const fg_criterion *c, int j, int k) {

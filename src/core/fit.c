@@ -146,7 +146,8 @@ static fg_status refresh_adjoint(fitter *f) {
   const int m = f->pirls.model->n_outer;
   if (f->pirls.model->constant_weights) return FG_OK;
 
-  fg_criterion_derivatives(c);
+  /* With levels these are costly, and the last search's are near enough to judge by. */
+  if (c->model->design->n_levels == 0 || !isfinite(f->drift)) fg_criterion_derivatives(c);
   double share = 0;
   double staleness = f->drift;
   for (int j = 0; j < m; j++) {

@@ -95,7 +95,6 @@ void fg_likelihood_derivatives(fg_criterion *c) {
   const int m = model->n_outer;
   const double precision = exp(-c->log_scale) / model->gamma;
 
-  fg_criterion_pull_back(c, at->adjoint);
   if (m > 0) fg_system_traces(at->system, m, c->parts, NULL, c->traces, c->trace_pairs);
   fg_penalty_traces(&c->penalty, m, c->parts, c->penalty_work, c->penalty_traces, c->penalty_pairs);
   for (int i = 0; i < c->size * c->size; i++) c->hessian[i] = 0;

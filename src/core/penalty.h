@@ -10,6 +10,10 @@ typedef struct {
   const fg_model *model;
   double *diagonal;
   double *coupling; /* the entries off the diagonal, n_coupled by n_coupled */
+  /* The diagonal is zero from `extent` on, and each S_j's from extents[j]. So the many columns of
+     a design's levels cost only their own penalties any time. */
+  int extent;
+  const int *extents;
 } fg_penalty;
 
 fg_penalty fg_penalty_new(const fg_model *model, fg_arena *arena);

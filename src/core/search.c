@@ -120,6 +120,10 @@ static double excess_trace(const fg_criterion *c) {
 }
 
 fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *context) {
+  /* With levels a step costs a good part of a pass, and after a long move more passes must follow.
+   */
+  const int hasty = c->model->design->n_levels > 0 && !c->model->constant_weights;
+  const double start = c->value;
   const int m = c->model->n_outer;
   fg_criterion_derivatives(c);
   const double allowed = excess_trace(c) + 0.5;
@@ -129,7 +133,10 @@ fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *con
     FG_TRY(fg_search_direction(search, c, &gain));
     if (!(gain > 0) || !descend(search, c, gain)) break;
     fg_criterion_derivatives(c);
-    if (excess_trace(c) <= allowed) continue;
+    if (excess_trace(c) <= allowed) {
+      if (hasty && start - c->value > fmax(0.1, 500 * gain)) break;
+      continue;
+    }
 
     for (int k = 0; k < MAX_HALVINGS && excess_trace(c) > allowed; k++) {
       for (int j = 0; j < m; j++) search->trial[j] = (c->outer[j] + search->origin[j]) / 2;

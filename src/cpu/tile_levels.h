@@ -46,7 +46,7 @@ static void add_level_predictors(const fg_job *job, const fg_tile *tile, double 
 }
 
 static void add_level_leverages(const fg_job *job, const fg_tile *tile, double *h) {
-  enum { AHEAD = 8 };
+  enum { AHEAD = 16 };
   const fg_level_job at = *job->levels;
   const size_t pitch = fg_flat_pitch(job->layout);
   const int shared = at.rows - at.width;

@@ -26,6 +26,7 @@ static void factor_scaled(fg_system *system, fg_edf_work *work, const fg_penalty
   const size_t c = total->model->n_coupled;
   for (int i = 0; i < total->model->p; i++) work->scaled.diagonal[i] = total->diagonal[i] / scale;
   for (size_t i = 0; i < c * c; i++) work->scaled.coupling[i] = total->coupling[i] / scale;
+  work->scaled.extent = total->extent;
   fg_system_factor(system, &work->scaled);
 }
 

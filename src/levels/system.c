@@ -93,7 +93,9 @@ static void add_penalty(const level_system *s, const fg_strip *strip, const doub
 }
 
 static void add_corner_penalty(const level_system *s, const fg_penalty *penalty, double *corner) {
-  fg_penalty_add_to(&(fg_penalty){&s->corner_model, penalty->diagonal, penalty->coupling}, corner);
+  fg_penalty own = *penalty;
+  own.model = &s->corner_model;
+  fg_penalty_add_to(&own, corner);
 }
 
 typedef struct {
@@ -334,9 +336,7 @@ static void traces(fg_system *system, int count, const fg_penalty *parts, double
   const int n = (int)d;
   invert(s);
   for (size_t j = 0; j < m; j++) {
-    const double *first = parts[j].diagonal + d;
-    s->touches[j] = raw_grams != NULL;
-    for (int a = 0; a < s->shape.width; a++) s->touches[j] |= first[a] != 0;
+    s->touches[j] = raw_grams || parts[j].extent > n;
   }
   fg_strips_run(&s->strips, trace_strip,
                 &(task){.system = s, .in = raw_grams, .count = count, .parts = parts},
