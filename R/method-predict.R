@@ -21,8 +21,8 @@
 #'   parameters.
 #' @param iterms.type 2 limits the overall mean in `"iterms"` to the parametric terms.
 #' @param sink Where each batch of predictions goes, in place of being returned: a function to call
-#'   with it, or a new or empty folder in which to write it as a Parquet file. A batch is a data frame
-#'   with `fit` and any `se.fit`, or a column for each of theirs if they are matrices.
+#'   with it, or a new or empty folder in which to write it as a Parquet file. A batch is a data
+#'   frame with `fit` and any `se.fit`, or a column for each of theirs if they are matrices.
 #' @param columns The names of columns of `newdata`, such as a key, to put in each of those batches.
 #' @param ... Not used. Other packages pass arguments here that are meant for other methods.
 #' @return The predictions, or with `se.fit` a list of `fit` and `se.fit`. With a `sink`, the number

@@ -9,8 +9,8 @@
 #' mean or its range; give any other value with `at`. [plot()] has no rug, and shows a smooth of two
 #' variables over the whole of their ranges.
 #'
-#' Whatever needs the rows, such as [residuals()], [fitted()], `predict()` without `newdata`, partial
-#' residuals, the sandwich covariance and [gam.check()], is an error of class
+#' Whatever needs the rows, such as [residuals()], [fitted()], `predict()` without `newdata`,
+#' partial residuals, the sandwich covariance and [gam.check()], is an error of class
 #' `fastgam_error_no_rows`.
 #'
 #' @param object,x A fit that keeps no rows.

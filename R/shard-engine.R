@@ -1,4 +1,4 @@
-# An engine whose passes are run by a pool, on an ordinary engine for each part. Its own `handle` has
+# An engine whose passes are run by a pool, on an ordinary engine for each part. Its `handle` has
 # no rows: it tells the fitting algorithm the margins' sizes and the family.
 
 response_fields <- c("y", "prior", "trials", "offset", "guess", "totals")
@@ -60,6 +60,7 @@ receive_share <- function(store, share) {
   if (!is.null(share)) {
     part <- new_part(store, share$frame, c(share$number, 1), "its share of the rows")
     part$response <- share$response
+    store$loaded <- nrow(share$frame)
     store$parts <- list(part)
   }
   NULL

@@ -81,11 +81,8 @@ fold_summaries <- function(code, frame, scope) {
 # factor has `anchors`: rows that give every level, to be evaluated along with any others.
 settle_variable <- function(code, name, given, sample, scope) {
   inputs <- intersect(all.vars(code), names(sample))
-  collecting <- function(code) {
-    explaining("data", "The model's variables could not be collected", code)
-  }
   if (length(inputs) == 0) {
-    if (is.null(collecting(eval(code, scope))) && startsWith(name, "(")) {
+    if (startsWith(name, "(") && is.null(try(eval(code, scope), silent = TRUE))) {
       return(list())
     }
     abort("data", "`%s` must come from the columns of the shards.", frame_label(name, code))
@@ -102,7 +99,11 @@ settle_variable <- function(code, name, given, sample, scope) {
     variable <- NULL
   }
   if (!is.list(variable)) {
-    variable <- collecting(fix_constants(code, frame, scope))
+    variable <- explaining(
+      "data",
+      "The model's variables could not be collected",
+      fix_constants(code, frame, scope)
+    )
   }
   check_row_by_row(variable, frame, scope, frame_label(name, code))
   variable$template <- slice_column(variable$value, integer())

@@ -31,8 +31,12 @@ open_pool <- function(session, cluster, threads) {
     pool$store <- new_store(settings, pool$poll)
     return(pool)
   }
+  # This process sorts for the knots while the workers wait, so it may use as many threads as they.
+  session$threads <- max(session$threads, min(session$threads * pool$size, resolve_threads(NULL)))
   pool$key <- basename(tempfile("fit"))
   greet_workers(pool)
+  settings$port <- cluster_port(cluster)
+  pool$restore_delay <- without_delay(settings$port, of_peer = FALSE)
   settings[c("threads", "options")] <- list(
     threads,
     options()[intersect(c("fastgam.simd", "fastgam.cache_dir"), names(options()))]
@@ -54,7 +58,24 @@ close_pool <- function(pool) {
         lapply(seq_along(pool$cluster), settle_node, pool = pool, fun = dismiss)
       }
     })
+    if (!is.null(pool$restore_delay)) pool$restore_delay()
   }
+}
+
+# The port to which a socket cluster's workers connected, or NA.
+cluster_port <- function(cluster) {
+  connection <- cluster[[1]][["con"]]
+  if (!inherits(connection, "sockconn")) {
+    return(NA_integer_)
+  }
+  strtoi(sub(".*:", "", summary(connection)$description), 10)
+}
+
+# R writes a message of a few kilobytes in pieces, and TCP holds the last one back for 40 ms, which
+# would be most of a fit's time. Returns the function that puts the sockets back as they were.
+without_delay <- function(port, of_peer) {
+  changed <- !is.na(port) && .Call(ffi_no_delay, port, of_peer, TRUE)
+  function() if (changed) .Call(ffi_no_delay, port, of_peer, FALSE)
 }
 
 # The worker's side ----------------------------------------------------------------------------
@@ -77,6 +98,7 @@ open_worker <- function(store, settings, workers) {
   neighbours <- workers[host(workers) == host(worker_name())]
   settings$threads <- settings$threads %||% max(resolve_threads(NULL) %/% length(neighbours), 1)
   list2env(as.list(new_store(settings)), store)
+  store$restore_delay <- without_delay(settings$port, of_peer = TRUE)
   if (settings$device == "cuda") {
     .Call(ffi_gpu_choose, match(worker_name(), neighbours) - 1L)
     require_gpu()
@@ -113,9 +135,11 @@ serve <- function(message, key) {
 answer <- function(token, key) token
 
 dismiss <- function(token, key = token) {
+  if (!is.null(stores[[key]]$restore_delay)) {
+    stores[[key]]$restore_delay()
+  }
   close_store(stores[[key]])
   rm(list = intersect(key, names(stores)), envir = stores)
-  gc()
   token
 }
 

@@ -1,7 +1,7 @@
 # Where shards come from. A shard is its `label`, for messages, and one of
 #   data     a data frame, or a function that returns one
 #   file     a Parquet file, with the `groups` of rows to read
-#   reader   a function that returns the next batch of an Arrow scan, which only this process can call
+#   reader   a function for the next batch of an Arrow scan, which only this process can call
 
 arrow_classes <- c("Dataset", "arrow_dplyr_query", "ArrowTabular", "RecordBatchReader")
 
@@ -44,7 +44,11 @@ list_shards <- function(data, wanted, workers = 1) {
   }
   wanted <- intersect(wanted, names(data))
   if (length(wanted) == 0) {
-    abort("data", "The Arrow data have none of the model's variables.")
+    abort(
+      "data",
+      "The Arrow data have none of the model's variables, only %s.",
+      quoted(names(data))
+    )
   }
   shards <- parquet_shards(data, wanted, workers)
   if (!is.null(shards)) {

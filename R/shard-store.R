@@ -29,13 +29,13 @@ close_store <- function(store) {
   for (handle in store$session$handles) {
     .Call(ffi_engine_close, handle)
   }
-  spilled <- isTRUE(store$spilled)
+  large <- isTRUE(store$spilled) || isTRUE(store$loaded > batch_rows)
   for (part in c(store$parts, store$sample$parts)) {
     rm(list = names(part), envir = part)
   }
   rm(list = names(store), envir = store)
-  # The collector is what frees scratch files.
-  if (spilled) gc()
+  # The collector is what frees scratch files, and an idle worker would never run it.
+  if (large) gc()
 }
 
 spill <- function(store, x) {

@@ -37,8 +37,8 @@ variable's range, mean and median, and the total weight of each combination of f
 mean or its range; give any other value with \code{at}. \code{\link[=plot]{plot()}} has no rug, and shows a smooth of two
 variables over the whole of their ranges.
 
-Whatever needs the rows, such as \code{\link[=residuals]{residuals()}}, \code{\link[=fitted]{fitted()}}, \code{predict()} without \code{newdata}, partial
-residuals, the sandwich covariance and \code{\link[=gam.check]{gam.check()}}, is an error of class
+Whatever needs the rows, such as \code{\link[=residuals]{residuals()}}, \code{\link[=fitted]{fitted()}}, \code{predict()} without \code{newdata},
+partial residuals, the sandwich covariance and \code{\link[=gam.check]{gam.check()}}, is an error of class
 \code{fastgam_error_no_rows}.
 }
 \examples{

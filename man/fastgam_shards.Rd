@@ -5,8 +5,8 @@
 \title{Data larger than memory, or than one machine}
 \description{
 \code{\link[=fastgam]{fastgam()}} and \code{\link[=predict.fastgam]{predict.fastgam()}} take data in shards, and \code{fastgam()} can hand them to the
-workers of a cluster. The model is the one that all the rows would give in one data frame, however
-they are divided. A fit to shards keeps no rows: see \link{fastgam_rowless}.
+workers of a cluster. The model is the one that all the rows would give in one data frame,
+however they are divided. A fit to shards keeps no rows: see \link{fastgam_rowless}.
 }
 \section{Sources}{
 
@@ -16,18 +16,18 @@ they are divided. A fit to shards keeps no rows: see \link{fastgam_rowless}.
 \item an Arrow dataset, table or query, as from \code{arrow::open_dataset()} on Parquet or CSV files.
 }
 
-Only the model's columns are read, and each shard is read once. Rows are kept in memory up to half
-of \code{memory_mb} in \code{\link[=fastgam_control]{fastgam_control()}}. The others are streamed on each pass from scratch files,
-which take up to 8 bytes a value in the folder \code{scratch} and vanish with the fit.
+Only the model's columns are read, and each shard is read once. Rows are kept in memory up to
+half of \code{memory_mb} in \code{\link[=fastgam_control]{fastgam_control()}}. The others are streamed on each pass from scratch
+files, which take up to 8 bytes a value in the folder \code{scratch} and vanish with the fit.
 
 The variables, \code{weights}, \code{offset} and \code{subset} must come from the shards' columns. They may use
 constants and functions from the workspace, \code{poly()} and its like, and summaries such as
-\code{mean(x)}. Anything else that depends on other rows, such as \code{rank(x)} or \code{cut(x, 5)}, is an error.
-\code{subset} must be a condition, and \code{na.action} must drop incomplete rows or fail.
+\code{mean(x)}. Anything else that depends on other rows, such as \code{rank(x)} or \code{cut(x, 5)}, is an
+error. \code{subset} must be a condition, and \code{na.action} must drop incomplete rows or fail.
 
-Text has its levels sorted. A factor takes its levels from a shard that has them all. If none has,
-they are sorted where each shard's are, and otherwise come as they appear; for an ordered factor
-that is an error.
+Text has its levels sorted. A factor takes its levels from a shard that has them all. If none
+has, they are sorted where each shard's are, and otherwise come as they appear; for an ordered
+factor that is an error.
 }
 
 \section{Knots}{
@@ -36,8 +36,8 @@ Knots are exact if the term's columns can be sorted in the other half of \code{m
 up to 44 million rows for one variable, and 9 million for two. They are also exact for P-splines
 and B-splines, and for a variable with under 131,072 distinct values. Otherwise they come from a
 sample of that many distinct values, which depends on neither the shards nor the order of the
-rows. Beyond 11 million rows, constants such as \code{poly()}'s come from evenly spaced rows. The fit's
-\code{approximated} lists the terms and variables concerned. Everything else uses every row.
+rows. Beyond 11 million rows, constants such as \code{poly()}'s come from evenly spaced rows. The
+fit's \code{approximated} lists the terms and variables concerned. Everything else uses every row.
 }
 
 \section{Clusters}{
@@ -51,16 +51,16 @@ data frame is split once, and gives a fit with rows. Workers then return sums, a
 from which knots are placed.
 
 \code{threads} is for each worker; by default those on one host share its cores. \code{device = "auto"} is
-the CPU. With \code{"cuda"} the workers on a host take its GPUs in turn, and one that has already used a
-GPU stays with it.
+the CPU. With \code{"cuda"} the workers on a host take its GPUs in turn, and one that has already used
+a GPU stays with it.
 }
 
 \section{Faults}{
 
 A shard that cannot be read, or whose columns differ from the others', is an error of class
-\code{fastgam_error_shard} that names it. A lost worker is one of class \code{fastgam_error_worker}. However
-a fit ends, the workers drop its rows and the cluster can be used again. An interrupt takes effect
-when the workers finish their current pass.
+\code{fastgam_error_shard} that names it. A lost worker is one of class \code{fastgam_error_worker}.
+However a fit ends, the workers drop its rows and the cluster can be used again. An interrupt
+takes effect when the workers finish their current pass.
 }
 
 \examples{

@@ -55,8 +55,8 @@ result is the same, bit for bit, for any number.}
 \item{...}{Not used. Other packages pass arguments here that are meant for other methods.}
 
 \item{sink}{Where each batch of predictions goes, in place of being returned: a function to call
-with it, or a new or empty folder in which to write it as a Parquet file. A batch is a data frame
-with \code{fit} and any \code{se.fit}, or a column for each of theirs if they are matrices.}
+with it, or a new or empty folder in which to write it as a Parquet file. A batch is a data
+frame with \code{fit} and any \code{se.fit}, or a column for each of theirs if they are matrices.}
 
 \item{columns}{The names of columns of \code{newdata}, such as a key, to put in each of those batches.}
 }

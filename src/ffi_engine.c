@@ -64,6 +64,15 @@ static fg_status refuse_pass(fg_engine *engine, fg_context *context, const fg_pa
   return fg_fail(context, FG_INTERNAL, "A pass over rows that are elsewhere was not relayed.");
 }
 
+static fg_status refuse_extent(fg_engine *engine, fg_context *context, const fg_block *block,
+                               const double *const *maps, const int *sizes, double *norm) {
+  (void)block;
+  (void)maps;
+  (void)sizes;
+  *norm = 0;
+  return refuse_pass(engine, context, NULL);
+}
+
 static void release_nothing(fg_engine *engine) { (void)engine; }
 
 static SEXP ffi_engine_open(SEXP data, SEXP settings) {
@@ -79,7 +88,8 @@ static SEXP ffi_engine_open(SEXP data, SEXP settings) {
   engine->data = read_data(data, &own->arena);
   if (ffi_field(settings, "relayed_rows") != R_NilValue) {
     /* The rows are elsewhere, and this serves only to describe them to a fit. */
-    static const fg_backend absent = {.run = refuse_pass, .release = release_nothing};
+    static const fg_backend absent = {
+        .run = refuse_pass, .extent = refuse_extent, .release = release_nothing};
     engine->data.n = (int64_t)ffi_number(settings, "relayed_rows");
     engine->backend = &absent;
     UNPROTECT(2);

@@ -69,7 +69,6 @@ static SEXP ffi_extent(SEXP handle, SEXP blocks, SEXP maps) {
   const fg_design design = ffi_design(engine, blocks);
   ffi_require(design.n_blocks == 1 && Rf_length(maps) == design.blocks->n_margins,
               "Expected one map for each margin.");
-  ffi_require(engine->backend->extent != NULL, "The rows are elsewhere.");
   const double *matrices[FG_MAX_MARGINS];
   int sizes[FG_MAX_MARGINS];
   for (int m = 0; m < Rf_length(maps); m++) {

@@ -1,9 +1,13 @@
-/* For rows that come in shards: columns held in scratch files, and samples that are the same
-   however the rows are divided. */
+/* For rows that come in shards: columns held in scratch files, samples that are the same however
+   the rows are divided, and a setting of a cluster's sockets. */
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/select.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "basis/sketch.h"
@@ -153,8 +157,27 @@ static SEXP ffi_sample_share(SEXP total, SEXP every, SEXP first, SEXP count) {
   return result;
 }
 
-const R_CallMethodDef ffi_shards_entries[] = {FFI_ENTRY(ffi_spill, 2),
-                                              FFI_ENTRY(ffi_evict, 1),
-                                              FFI_ENTRY(ffi_sketch, 2),
-                                              FFI_ENTRY(ffi_sample_share, 4),
-                                              {0}};
+/* Sets TCP_NODELAY on this process's connections whose own port, or whose peer's, is `port`, and
+   says whether that changed any. R offers the setting only as a connection is opened. */
+static SEXP ffi_no_delay(SEXP port, SEXP of_peer, SEXP wanted) {
+  const int value = Rf_asLogical(wanted);
+  int changed = 0;
+  for (int file = 0; file < FD_SETSIZE; file++) {
+    struct sockaddr_in address = {0};
+    socklen_t size = sizeof address;
+    const int failed = Rf_asLogical(of_peer)
+                           ? getpeername(file, (struct sockaddr *)&address, &size)
+                           : getsockname(file, (struct sockaddr *)&address, &size);
+    if (failed || address.sin_family != AF_INET || ntohs(address.sin_port) != Rf_asInteger(port))
+      continue;
+    int before = 0;
+    size = sizeof before;
+    if (getsockopt(file, IPPROTO_TCP, TCP_NODELAY, &before, &size) == 0 && (before != 0) != value)
+      changed |= setsockopt(file, IPPROTO_TCP, TCP_NODELAY, &value, sizeof value) == 0;
+  }
+  return Rf_ScalarLogical(changed);
+}
+
+const R_CallMethodDef ffi_shards_entries[] = {
+    FFI_ENTRY(ffi_no_delay, 3), FFI_ENTRY(ffi_spill, 2),        FFI_ENTRY(ffi_evict, 1),
+    FFI_ENTRY(ffi_sketch, 2),   FFI_ENTRY(ffi_sample_share, 4), {0}};

@@ -29,35 +29,57 @@ static int compare(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
-/* Sorts the entries, and keeps the first `most` that differ. */
-static int64_t prune(entry *entries, int64_t count, int64_t most) {
-  qsort(entries, count, sizeof *entries, compare);
-  int64_t kept = 0;
-  for (int64_t i = 0; i < count && kept < most; i++) {
-    if (kept == 0 || entries[i].hash != entries[kept - 1].hash) entries[kept++] = entries[i];
+/* The least hashes so far, in order and without repeats, and the candidates to join them. */
+typedef struct {
+  entry *least, *candidates, *spare;
+  int64_t most, n_least, n_candidates;
+} sketch;
+
+static void merge_candidates(sketch *s) {
+  qsort(s->candidates, s->n_candidates, sizeof(entry), compare);
+  entry *merged = s->spare;
+  int64_t count = 0;
+  for (int64_t i = 0, j = 0; count < s->most && (i < s->n_least || j < s->n_candidates);) {
+    const int old =
+        j == s->n_candidates || (i < s->n_least && s->least[i].hash <= s->candidates[j].hash);
+    const entry next = old ? s->least[i++] : s->candidates[j++];
+    if (count == 0 || next.hash != merged[count - 1].hash) merged[count++] = next;
   }
-  return kept;
+  s->spare = s->least;
+  s->least = merged;
+  s->n_least = count;
+  s->n_candidates = 0;
+}
+
+static void offer(sketch *s, entry next) {
+  if (s->n_least > 0 && next.hash <= s->least[s->n_least - 1].hash) {
+    s->candidates[s->n_candidates++] = next;
+    if (s->n_candidates == s->most) merge_candidates(s);
+  } else if (s->n_least < s->most) {
+    /* So rows that start with an earlier sketch need no sorting. */
+    s->least[s->n_least++] = next;
+  }
 }
 
 fg_status fg_sketch(const double *const *x, int dimension, int64_t n, int64_t most, fg_arena *arena,
                     int64_t *rows, int64_t *count) {
   enum { RECENT = 1 << 16 };
-  entry *entries = fg_take_dirty(arena, 2 * most, sizeof(entry));
+  sketch s = {.least = fg_take_dirty(arena, most, sizeof(entry)),
+              .candidates = fg_take_dirty(arena, most, sizeof(entry)),
+              .spare = fg_take_dirty(arena, most, sizeof(entry)),
+              .most = most};
   /* Remembering some of the hashes spares the sort most of a tied column's repeats. */
   uint64_t *recent = fg_take(arena, RECENT, sizeof(uint64_t));
   FG_TRY(fg_arena_status(arena));
-  uint64_t bound = UINT64_MAX;
-  int64_t held = 0;
   for (int64_t i = 0; i < n; i++) {
     const uint64_t hash = hash_point(x, dimension, i);
-    if (hash > bound || (hash != 0 && recent[hash % RECENT] == hash)) continue;
+    if (s.n_least == most && hash > s.least[most - 1].hash) continue;
+    if (hash != 0 && recent[hash % RECENT] == hash) continue;
     recent[hash % RECENT] = hash;
-    entries[held++] = (entry){hash, i};
-    if (held < 2 * most) continue;
-    held = prune(entries, held, most);
-    if (held == most) bound = entries[most - 1].hash;
+    offer(&s, (entry){hash, i});
   }
-  *count = prune(entries, held, most);
-  for (int64_t i = 0; i < *count; i++) rows[i] = entries[i].row;
+  merge_candidates(&s);
+  *count = s.n_least;
+  for (int64_t i = 0; i < *count; i++) rows[i] = s.least[i].row;
   return FG_OK;
 }

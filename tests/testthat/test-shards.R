@@ -100,6 +100,22 @@ test_that("several linear predictors and the cubature covariance agree", {
   expect_close(fits$shards$Vc, fits$whole$Vc, 1e-6)
 })
 
+test_that("terms with many levels, and a prior mean, agree", {
+  d <- simulate_data(3000, poisson())
+  d$g <- factor(sprintf("site %03d", rep_len(1:150, 3000)))
+  d$y <- d$y + as.integer(d$g) %% 3
+  split <- awkward_shards(d)
+  fit <- expect_shards_agree(split, y ~ s(x) + s(g, bs = "re") + s(g, z, bs = "re"), poisson())
+  withr::with_pdf(NULL, expect_length(plot(fit, pages = 1), 3))
+  expect_equal(
+    summary(fit)$s.table,
+    summary(fastgam(formula(fit), poisson(), d))$s.table,
+    tolerance = 1e-5
+  )
+  expect_shards_agree(split, y ~ f + s(x, g, bs = "fs", k = 4, xt = "cr"), sp = c(1, 1, 1))
+  expect_shards_agree(split, y ~ s(x), prior_mean = c("s(x).1" = 0.5))
+})
+
 test_that("transformations, missing values and subsets are settled over all the shards", {
   d <- simulate_data(2000)
   d$text <- as.character(d$g)
