@@ -1,8 +1,8 @@
 # The processes that hold a fit's shards: this one, or a cluster's workers. Each has a store (see
 # R/shard-store.R), and a request is a function that every one of them applies to its own.
 #
-# A mirai cluster gives each worker one message of a round, but not always the same node's. So a
-# worker is known by the name in its reply, never by its place in the cluster.
+# A mirai cluster gives a message to whichever worker is next, and now and then gives one worker two
+# of a round. So a worker is known by the name in its reply, and turns down a second message.
 
 check_cluster <- function(cluster) {
   if (!is.null(cluster) && (!inherits(cluster, "cluster") || length(cluster) == 0)) {
@@ -33,6 +33,7 @@ open_pool <- function(session, cluster, threads) {
   }
   # This process sorts for the knots while the workers wait, so it may use as many threads as they.
   session$threads <- max(session$threads, min(session$threads * pool$size, resolve_threads(NULL)))
+  pool$round <- 0
   pool$key <- basename(tempfile("fit"))
   greet_workers(pool)
   settings$port <- cluster_port(cluster)
@@ -52,8 +53,7 @@ close_pool <- function(pool) {
     # A worker that cannot be reached holds nothing.
     try(silent = TRUE, {
       if (inherits(pool$cluster, "miraiCluster")) {
-        check_daemons(pool)
-        parallel::clusterCall(pool$cluster, dismiss, pool$key)
+        call_daemons(pool, dismiss_daemon, pool$key)
       } else {
         lapply(seq_along(pool$cluster), settle_node, pool = pool, fun = dismiss)
       }
@@ -108,9 +108,13 @@ open_worker <- function(store, settings, workers) {
 # Messages travel as bytes in the machine's own order, which is several times faster than XDR.
 pack <- function(x) serialize(x, NULL, xdr = FALSE)
 
-# Always replies, with the request's `value` or its `error`.
-serve <- function(message, key) {
+# Replies with the request's `value` or its `error`, or NULL if it has already served this round.
+serve <- function(message, key, round) {
   store <- stores[[key]] <- stores[[key]] %||% new.env(parent = emptyenv())
+  if (identical(store$round, round)) {
+    return(NULL)
+  }
+  store$round <- round
   before <- options(store$options %||% list())
   on.exit(options(before))
   warnings <- list()
@@ -134,7 +138,7 @@ serve <- function(message, key) {
 
 answer <- function(token, key) token
 
-dismiss <- function(token, key = token) {
+dismiss <- function(token, key) {
   if (!is.null(stores[[key]]$restore_delay)) {
     stores[[key]]$restore_delay()
   }
@@ -143,15 +147,32 @@ dismiss <- function(token, key = token) {
   token
 }
 
+dismiss_daemon <- function(key) {
+  dismiss(key, key)
+  identify_daemon()
+}
+
+identify_daemon <- function() list(name = worker_name())
+
 # The caller's side ----------------------------------------------------------------------------
 
 greet_workers <- function(pool) {
   library <- dirname(getNamespaceInfo("fastgam", "path"))
-  replies <- exchange(pool, rep(list(library), pool$size), `environment<-`(greeting, baseenv()))
+  greet <- `environment<-`(greeting, baseenv())
+  replies <- if (inherits(pool$cluster, "miraiCluster")) {
+    explaining("worker", "The cluster failed", call_daemons(pool, greet, library))
+  } else {
+    exchange(pool, rep(list(library), pool$size), greet)
+  }
   version <- unname(getNamespaceVersion("fastgam"))
   names <- vapply(replies, function(reply) reply$name, "")
-  if (anyDuplicated(names)) {
-    abort("worker", "The cluster has %d nodes, but fewer workers answer.", pool$size)
+  if (length(unique(names)) != pool$size) {
+    abort(
+      "worker",
+      "The cluster has %d nodes, but %d workers answer.",
+      pool$size,
+      length(unique(names))
+    )
   }
   for (i in seq_along(replies)) {
     if (!identical(replies[[i]]$version, version)) {
@@ -180,18 +201,36 @@ lose_workers <- function(pool, lost) {
   )
 }
 
-# mirai would wait for ever on a cluster that has no workers left.
-check_daemons <- function(pool) {
+# How many workers a mirai cluster has left. With none it would wait for ever.
+count_daemons <- function(pool) {
   alive <- explaining("worker", "The cluster cannot be used", mirai::status(pool$cluster))
-  if (!isTRUE(alive$connections > 0)) lose_workers(pool, seq_len(pool$size))
+  if (!isTRUE(alive$connections > 0)) {
+    lose_workers(pool, seq_len(pool$size))
+  }
+  alive$connections
 }
 
-# Those that are left share a round between them, so the others' names are missing from it.
+# Calls `fun`, which is safe to repeat and returns the worker's `name`, until all have answered.
+call_daemons <- function(pool, fun, ...) {
+  replies <- list()
+  for (attempt in seq_len(100)) {
+    alive <- count_daemons(pool)
+    for (reply in parallel::clusterCall(pool$cluster, fun, ...)) {
+      replies[[reply$name]] <- reply
+    }
+    if (length(replies) >= alive) {
+      break
+    }
+    Sys.sleep(0.01)
+  }
+  unname(replies)
+}
+
 silent_daemons <- function(pool) {
   Sys.sleep(0.1)
-  check_daemons(pool)
-  names <- try(parallel::clusterCall(pool$cluster, worker_name), silent = TRUE)
-  if (is.list(names)) which(!pool$workers %in% names)
+  count_daemons(pool)
+  replies <- try(call_daemons(pool, identify_daemon), silent = TRUE)
+  if (is.list(replies)) which(!pool$workers %in% unlist(replies))
 }
 
 # After a round that was cut short, a socket still holds that round's reply, which the next call on
@@ -230,7 +269,7 @@ deferring_interrupts <- function(code) {
 exchange <- function(pool, messages, fun, ...) {
   is_mirai <- inherits(pool$cluster, "miraiCluster")
   if (is_mirai) {
-    check_daemons(pool)
+    count_daemons(pool)
   }
   replies <- deferring_interrupts(
     tryCatch(parallel::clusterApply(pool$cluster, messages, fun, ...), error = identity)
@@ -249,9 +288,25 @@ exchange <- function(pool, messages, fun, ...) {
   replies
 }
 
+# Sends a message that was turned down again, until a worker that has had none takes it.
+redeliver <- function(pool, message) {
+  for (attempt in seq_len(100 * pool$size)) {
+    reply <- exchange(pool, list(message), serve, pool$key, pool$round)[[1]]
+    if (!is.null(reply) || count_daemons(pool) < pool$size) {
+      break
+    }
+    Sys.sleep(0.001)
+  }
+  reply
+}
+
 # The values of one round of requests, in the workers' order.
 collect_replies <- function(pool, messages) {
-  replies <- lapply(exchange(pool, messages, serve, pool$key), unserialize)
+  pool$round <- pool$round + 1
+  replies <- exchange(pool, messages, serve, pool$key, pool$round)
+  refused <- vapply(replies, is.null, NA)
+  replies[refused] <- lapply(messages[refused], redeliver, pool = pool)
+  replies <- lapply(Filter(is.raw, replies), unserialize)
   found <- match(pool$workers, vapply(replies, function(reply) reply$worker, ""))
   if (anyNA(found)) {
     lose_workers(pool, which(is.na(found)))

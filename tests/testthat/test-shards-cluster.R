@@ -37,6 +37,21 @@ for (kind in cluster_kinds) {
     }
   })
 
+  if (kind == "mirai") {
+    test_that("a message that goes to a worker twice over is delivered to another", {
+      in_session(function(session) {
+        pool <- open_pool(session, cluster, 1)
+        message <- pack(list(fun = store_descriptions, arguments = list()))
+        # After one message to each worker, the next goes to the one that has served.
+        first <- exchange(pool, list(message), serve, pool$key, pool$round <- pool$round + 1)[[1]]
+        exchange(pool, list(NULL), answer, pool$key)
+        second <- redeliver(pool, message)
+        expect_setequal(c(unserialize(first)$worker, unserialize(second)$worker), pool$workers)
+        expect_null(redeliver(pool, message))
+      })
+    })
+  }
+
   test_that(paste("a cluster is clean and usable after an error or an interrupt:", kind), {
     d <- simulate_data(300)
     fit <- function(second) fastgam(y ~ s(x), data = list(d, second), cluster = cluster)
