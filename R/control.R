@@ -12,14 +12,14 @@
 #'   of [pcg_solve()]. The answer is the same. The criterion needs the factor either way, so `"pcg"`
 #'   saves no time.
 #' @param progress Whether a fit that lasts over two seconds shows its progress.
-#' @param keep_data Whether the fit keeps its rows: see [fastgam_rowless]. By default it does, unless
-#'   they come in shards.
+#' @param keep_data Whether the fit keeps its rows: see [fastgam_rowless]. By default it does,
+#'   unless they come in shards.
 #' @param memory_mb Megabytes that each process may spend on shards: half on keeping rows, and half
 #'   on placing knots. `cache_mb` is extra. See [fastgam_shards].
 #' @param scratch The folder from which rows that are not kept are streamed, on each process's own
 #'   machine. By default it is [tempdir()].
 #' @param eliminate_from When the random effects (`bs = "re"`) and factor smooths (`bs = "fs"`) of
-#'   one factor have this many coefficients, the fit eliminates them level by level, so that its time
+#'   one factor have this many coefficients, the fit eliminates them level by level, so that time
 #'   and memory are proportional to the number of levels. `Inf` never does.
 #' @param dense_up_to Such a fit holds the same matrices as one from `gam()` if it has no more
 #'   coefficients than this. A larger one has no `F` or `R`, sparse penalties for those terms, and

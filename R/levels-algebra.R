@@ -59,6 +59,8 @@ t_blocks <- function(blocks) {
   if (all(dim(blocks)[1:2] == 1)) blocks else aperm(blocks, c(2, 1, 3))
 }
 
+pick_blocks <- function(blocks, which) blocks[,, which, drop = FALSE] # nolint: commas_linter.
+
 cross_blocks <- function(blocks) times_blocks(t_blocks(blocks), blocks)
 
 # `map` times each block.

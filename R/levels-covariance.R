@@ -10,7 +10,7 @@ new_level_covariance <- function(factors, layout, forward) {
 
 is_factored <- function(x) inherits(x, "fastgam_covariance")
 
-# For each of the coefficients `at`, its place among the shared ones, and its place among the levels'.
+# For each of the coefficients `at`, its place among the shared ones or among the levels'.
 covariance_places <- function(x, at) {
   place <- integer(nrow(x))
   place[x$shared] <- -seq_along(x$shared)
@@ -41,7 +41,7 @@ covariance_factor <- function(x, at) {
   rows <- level_rows(x$gram, levels)
   wanted <- match(own, level_indices(levels, width))
   for (a in seq_along(groups)) {
-    loaded <- times_blocks(rows, t_blocks(x$loadings[[a]][,, levels, drop = FALSE]))
+    loaded <- times_blocks(rows, t_blocks(pick_blocks(x$loadings[[a]], levels)))
     factor[groups[[a]], !is_shared] <- if (identical(wanted, seq_len(ncol(rows)))) {
       loaded
     } else {
@@ -125,7 +125,7 @@ level_form <- function(factors, shared_map, level_map, settings) {
 #' The covariance of a fit with many levels
 #'
 #' A fit with more than `dense_up_to` coefficients (see [fastgam_control()]) keeps `Vp`, `Ve` and
-#' `Vc` in a form whose size is proportional to the number of levels, and [vcov()] returns that form.
+#' `Vc` in a form whose size is proportional to the number of levels, and [vcov()] returns it.
 #' Index it like a matrix to get any part as an ordinary matrix.
 #'
 #' @param x A covariance from such a fit.
@@ -181,7 +181,7 @@ level_form <- function(factors, shared_map, level_map, settings) {
 
 #' @rdname fastgam_covariance
 #' @export
-as.matrix.fastgam_covariance <- function(x, ...) x[,, drop = FALSE]
+as.matrix.fastgam_covariance <- function(x, ...) x[TRUE, TRUE, drop = FALSE]
 
 #' @export
 dim.fastgam_covariance <- function(x) rep(length(x$shared) + length(x$columns), 2)

@@ -47,7 +47,7 @@ shared_model <- function(model, shared, penalties, held) {
     maps = shared_part(model$forward),
     penalties = model$pooled_penalties[shared, penalties, drop = FALSE],
     coupled = model$coupled,
-    couplings = model$couplings[,, penalties, drop = FALSE],
+    couplings = pick_blocks(model$couplings, penalties),
     fixed = model$fixed[penalties],
     owner = c(-1L, cumsum(!held) - 1L)[model$owner[penalties] + 2],
     constant_weights = TRUE

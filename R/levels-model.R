@@ -23,7 +23,7 @@ level_model <- function(design, engine, response, criterion, session) {
     blocks = c(utils::head(design$blocks, -length(design$level_blocks)), design$level_blocks),
     penalties = penalties[repeated, , drop = FALSE],
     pooled_penalties = penalties,
-    couplings = model$couplings[,, back, drop = FALSE],
+    couplings = pick_blocks(model$couplings, back),
     fixed = model$fixed[back],
     owner = model$owner[back],
     beta = model$beta[repeated],

@@ -54,7 +54,7 @@ frequentist_factors <- function(post, settings, shared = FALSE, slots = FALSE) {
 
 middle_groups <- function(factors) spans(rep(nrow(factors$gram$corner), length(factors$loadings)))
 
-# The blocks on the diagonal of the levels' rows of U middle V', where V has the `others` as loadings.
+# The blocks on the diagonal of the levels' rows of U middle V', where V has `others` as loadings.
 spread_factors <- function(factors, others, settings) {
   groups <- middle_groups(factors)
   total <- 0 * factors$block

@@ -33,8 +33,8 @@ which gives the same answer more slowly.}
 of \code{\link[=pcg_solve]{pcg_solve()}}. The answer is the same. The criterion needs the factor either way, so \code{"pcg"}
 saves no time.}
 
-\item{keep_data}{Whether the fit keeps its rows: see \link{fastgam_rowless}. By default it does, unless
-they come in shards.}
+\item{keep_data}{Whether the fit keeps its rows: see \link{fastgam_rowless}. By default it does,
+unless they come in shards.}
 
 \item{memory_mb}{Megabytes that each process may spend on shards: half on keeping rows, and half
 on placing knots. \code{cache_mb} is extra. See \link{fastgam_shards}.}
@@ -43,7 +43,7 @@ on placing knots. \code{cache_mb} is extra. See \link{fastgam_shards}.}
 machine. By default it is \code{\link[=tempdir]{tempdir()}}.}
 
 \item{eliminate_from}{When the random effects (\code{bs = "re"}) and factor smooths (\code{bs = "fs"}) of
-one factor have this many coefficients, the fit eliminates them level by level, so that its time
+one factor have this many coefficients, the fit eliminates them level by level, so that time
 and memory are proportional to the number of levels. \code{Inf} never does.}
 
 \item{dense_up_to}{Such a fit holds the same matrices as one from \code{gam()} if it has no more

@@ -24,7 +24,7 @@
 }
 \description{
 A fit with more than \code{dense_up_to} coefficients (see \code{\link[=fastgam_control]{fastgam_control()}}) keeps \code{Vp}, \code{Ve} and
-\code{Vc} in a form whose size is proportional to the number of levels, and \code{\link[=vcov]{vcov()}} returns that form.
+\code{Vc} in a form whose size is proportional to the number of levels, and \code{\link[=vcov]{vcov()}} returns it.
 Index it like a matrix to get any part as an ordinary matrix.
 }
 \examples{

@@ -1,6 +1,6 @@
 # Times random effects with many levels, beside discrete bam() and, if it is installed, lme4's
-# glmer(nAGQ = 0) with a fixed natural spline of as many columns for each smooth. It fails if the fit
-# misses a target on the CPU: 30 times as fast as bam() with 2,000 levels, and with 1e6 rows and
+# glmer(nAGQ = 0) with a fixed natural spline of as many columns for each smooth. It fails if the
+# fit misses a target on the CPU: 30 times as fast as bam() with 2,000 levels, and with 1e6 rows and
 # 100,000 levels, under 1.5 GB and at most four times as long as with 100 levels.
 #
 #   Rscript many-levels.R [threads=2] [devices=cpu,cuda] [peers=bam,glmer] [repeats=5]
@@ -17,11 +17,12 @@ library(fastgam)
 devices <- setting("devices", c("cpu", if (gpu_info()$available) "cuda"))
 peers <- setting("peers", c("bam", if (requireNamespace("lme4", quietly = TRUE)) "glmer"))
 parts <- setting("parts", c("subjects", "levels", "shapes"))
+threads <- as.integer(setting("threads", threads))
 repeats <- as.integer(setting("repeats", 5))
 
 subjects <- function(n, levels) {
   set.seed(1)
-  d <- additive_frame(n, 3)
+  d <- additive_frame(n, 3) # nolint: object_usage_linter.
   d$id <- factor(sample(levels, n, TRUE))
   d$y <- rbinom(n, 1, plogis(d$eta + rnorm(nlevels(d$id), sd = 0.7)[d$id]))
   d

@@ -176,7 +176,7 @@ test_that("passes with levels match dense ones on any rows, and add over them", 
   })
 })
 
-test_that("many levels give the same bits on any number of threads, and any instruction set agrees", {
+test_that("any number of threads gives the same bits, and any instruction set agrees", {
   d <- simulate_subjects(40000, 8000, binomial())
   fit <- function(threads) {
     fastgam(y ~ s(x) + s(id, bs = "re") + s(id, z, bs = "re"), binomial(), d, threads = threads)
@@ -227,7 +227,7 @@ test_that("a model that cannot fit in memory is refused, naming the term", {
     x = cos(1:40000),
     a = gl(20000, 2),
     b = gl(12000, 1, 40000),
-    c = gl(3000, 1, 40000)
+    c = gl(6000, 1, 40000)
   )
   expect_error(
     fastgam(y ~ s(a, bs = "re") + s(b, bs = "re"), data = d),
@@ -239,15 +239,17 @@ test_that("a model that cannot fit in memory is refused, naming the term", {
     "`s\\(a\\)`",
     class = "fastgam_error_limit"
   )
-  local_mocked_bindings(memory_limit = function() 2^30)
+  before <- mem.maxVSize()
+  withr::defer(mem.maxVSize(before))
+  mem.maxVSize(4096)
   expect_error(
     fastgam(y ~ s(a, bs = "re") + s(c, bs = "re"), data = d),
-    "about 1.3 GB of memory, and there is 1 GB.*`s\\(c\\)` has 3000 dense columns",
+    "about 5.4 GB of memory.*`s\\(c\\)` has 6000 dense columns",
     class = "fastgam_error_memory"
   )
   expect_error(
-    fastgam(y ~ s(x, a, bs = "fs", k = 40), data = d),
-    "`s\\(x,a\\)` has 40 columns for each of 20000 levels",
+    fastgam(y ~ s(x, a, bs = "fs", k = 70), data = d),
+    "`s\\(x,a\\)` has 70 columns for each of 20000 levels",
     class = "fastgam_error_memory"
   )
 })
