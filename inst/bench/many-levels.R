@@ -91,9 +91,9 @@ if ("subjects" %in% parts) {
     time <- median_seconds(function() fit_on(d, device))
     report("2e5 rows, 2,000 levels, %s: %.3f s", device, time)
     if ("bam" %in% peers) {
-      gap <- max(abs(fit$linear.predictors - peer$linear.predictors))
+      gap <- sd(fit$linear.predictors - peer$linear.predictors)
       report(
-        "  discrete bam() %.1f s: %.0f times as long; eta differs by %.2g",
+        "  discrete bam() %.1f s: %.0f times as long; eta differs with SD %.2g",
         peer_time,
         peer_time / time,
         gap
