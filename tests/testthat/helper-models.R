@@ -74,7 +74,8 @@ reference_fit <- function(fit, envir = parent.frame()) {
   if (length(fit$sp) == 0 || criterion_excess(fit, reference) > -0.01) {
     return(reference)
   }
-  # A criterion can have several optima. A lower one counts only if gam(), started there, finds it too.
+  # A criterion can have several optima. A lower one counts only if gam(), started there, finds it
+  # too.
   if (fit$method %in% c("GCV", "UBRE")) {
     call$sp <- fit$sp
     return(replace(suppressWarnings(eval(call, envir)), "sp", list(fit$sp)))
