@@ -120,8 +120,7 @@ static double excess_trace(const fg_criterion *c) {
 }
 
 fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *context) {
-  /* With levels a step costs a good part of a pass, and after a long move more passes must follow.
-   */
+  /* With levels a step costs a good part of a pass, and a long move needs more passes anyway. */
   const int hasty = c->model->design->n_levels > 0 && !c->model->constant_weights;
   const double start = c->value;
   const int m = c->model->n_outer;

@@ -9,8 +9,9 @@ typedef struct {
   const fg_model *model;
   size_t p;
   double *gram, *factor, *inverse;
-  double *reduced;  /* the factor whose determinant counts: `factor`, except under ML */
-  double *sandwich; /* A G A, under GCV */
+  double *reduced;           /* the factor whose determinant counts: `factor`, except under ML */
+  double *sandwich;          /* p by p, under GCV */
+  const fg_penalty *penalty; /* of the last factorisation */
   int *penalised;
   double *square;   /* p by p */
   double *scratch;  /* p by the raw columns */
@@ -44,6 +45,7 @@ static int factor(fg_system *base, const fg_penalty *penalty) {
   memcpy(system->factor, system->gram, sizeof(double) * p * p);
   fg_penalty_add_to(penalty, system->factor);
   system->inverted = 0;
+  system->penalty = penalty;
   for (size_t j = 0; j < p; j++) system->penalised[j] = penalty->diagonal[j] > 0;
   return fg_factor_for_method((int)p, system->penalised, system->factor, system->reduced);
 }
@@ -68,10 +70,22 @@ static const double *inverse_of(dense_system *system) {
   return system->inverse;
 }
 
+/* A S A. Where H is nearly singular, A would magnify the rounding in G twice over. */
+static const double *shrinkage_of(dense_system *system) {
+  const size_t p = system->p;
+  const int n = (int)p;
+  const double *inverse = inverse_of(system);
+  for (size_t j = 0; j < p; j++)
+    fg_penalty_multiply(system->penalty, inverse + j * p, system->square + j * p);
+  fg_gemm("NN", n, n, n, 1, inverse, n, system->square, n, 0, system->sandwich, n);
+  return system->sandwich;
+}
+
+/* A G A. */
 static const double *sandwich_of(dense_system *system) {
-  const int p = (int)system->p;
-  fg_gemm("NN", p, p, p, 1, inverse_of(system), p, system->gram, p, 0, system->square, p);
-  fg_gemm("NN", p, p, p, 1, system->square, p, system->inverse, p, 0, system->sandwich, p);
+  const double *shrinkage = shrinkage_of(system);
+  for (size_t i = 0; i < system->p * system->p; i++)
+    system->sandwich[i] = system->inverse[i] - shrinkage[i];
   return system->sandwich;
 }
 
@@ -145,12 +159,7 @@ static void edf_traces(fg_system *base, int count, const fg_penalty *parts, doub
 
 static void raw_form(fg_system *base, double *raw) {
   dense_system *system = (dense_system *)base;
-  const double *form = inverse_of(system);
-  if (system->model->method == FG_GCV) {
-    const double *sandwich = sandwich_of(system);
-    for (size_t i = 0; i < system->p * system->p; i++) system->square[i] = form[i] - sandwich[i];
-    form = system->square;
-  }
+  const double *form = system->model->method == FG_GCV ? shrinkage_of(system) : inverse_of(system);
   fg_form_to_raw(system->model, form, raw, system->scratch);
 }
 

@@ -22,3 +22,12 @@ test_on_devices("a stale adjoint does not pass for a rise in the criterion", {
   expect_true(fit$converged)
   expect_like_gam(fit)
 })
+
+test_on_devices("nor does rounding, when a penalty is all but zero", {
+  for (seed in 1:3) {
+    d <- simulate_data(400, poisson(), seed)
+    fit <- function(formula) fastgam(formula, poisson(), d, method = "GCV.Cp")
+    expect_no_warning(faint <- fit(y ~ s(x) + s(g, bs = "re", sp = 1e-8)))
+    expect_close(fitted(faint), fitted(fit(y ~ s(x) + g)), 1e-3)
+  }
+})
