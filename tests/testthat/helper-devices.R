@@ -31,11 +31,16 @@ in_session <- function(work, control = fastgam_control()) {
   with_session(getOption("fastgam.device", "cpu"), 2, control, work)
 }
 
+# Runs `code` with one of the package's functions replaced.
+with_replaced <- function(name, replacement, code) {
+  original <- utils::getFromNamespace(name, "fastgam")
+  on.exit(utils::assignInNamespace(name, original, "fastgam"))
+  utils::assignInNamespace(name, replacement, "fastgam")
+  code
+}
+
 # Makes the engine's `count`-th poll call `event()`, as if the user had acted just then.
 with_event_at_poll <- function(count, event, code) {
-  original <- progress_callback
-  on.exit(utils::assignInNamespace("progress_callback", original, "fastgam"))
   poll <- function() if ((count <<- count - 1) == 0) event()
-  utils::assignInNamespace("progress_callback", function(session) poll, "fastgam")
-  code
+  with_replaced("progress_callback", function(session) poll, code)
 }

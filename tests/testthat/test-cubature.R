@@ -120,7 +120,8 @@ test_that("sigma points match gam() for each kind of term", {
     y ~ f + s(x, k = 5) + s(x, by = ranked, k = 5) + s(z, by = ranked, k = 5),
     y ~ s(x, id = 1) + s(z, id = 1) + s(u, fx = TRUE, k = 4),
     y ~ s(x, k = 5) + s(x, z, k = 12),
-    y ~ s(x, f, bs = "fs", k = 5, xt = list(bs = "cr")),
+    # Rounding decides how a null space of two dimensions is split between penalties.
+    y ~ s(x, f, bs = "fs", k = 5, xt = list(bs = "cc")),
     y ~ t2(x, z, k = 4),
     y ~ f + t2(x, z, k = 3, by = f, id = 1),
     y ~ t2(x, g, bs = c("cr", "re"), k = 4) - 1,

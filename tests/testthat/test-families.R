@@ -155,7 +155,7 @@ test_on_devices("large fits, which start on a subsample, reach the same optimum"
     d <- simulate_data(61000, make())
     fit <- function() fastgam(y ~ s(x, bs = "cr") + s(z, bs = "cr", k = 6), make(), d)
     quick <- fit()
-    plain <- with_mocked_bindings(fit(), subsample_stride = function(...) 1)
+    plain <- with_replaced("subsample_stride", function(...) 1, fit())
     expect_close(quick$linear.predictors, plain$linear.predictors, 1e-5, name)
     expect_close(AIC(quick) - AIC(plain) + 1, 1, 0.05, name)
   }

@@ -50,7 +50,10 @@ for (case in joint_cases) {
       theirs <- predict(reference, d[1:9, ], type, TRUE)
       expect_close(ours$fit, theirs$fit, 2e-4, type)
       expect_close(predict(fit, d[1:9, ], type), ours$fit, 1e-12, type)
-      expect_close(ours$se.fit, theirs$se.fit, 2e-4, type)
+      # Before 1.9, gammals() gives every row one variance for its scale.
+      if (type != "response" || case[[1]] != "gammals" || packageVersion("mgcv") >= "1.9.0") {
+        expect_close(ours$se.fit, theirs$se.fit, 2e-4, type)
+      }
       expect_identical(colnames(ours$fit), colnames(theirs$fit))
     }
     x <- predict(fit, d[1:9, ], "lpmatrix")
@@ -142,7 +145,7 @@ test_on_devices("a large fit, which starts on a subsample, reaches the same opti
     fastgam(list(y ~ g + s(x, bs = "cr"), ~ s(x, bs = "cr") + s(z, bs = "cr")), gaulss(), d)
   }
   quick <- fit()
-  plain <- with_mocked_bindings(fit(), subsample_stride = function(...) 1)
+  plain <- with_replaced("subsample_stride", function(...) 1, fit())
   expect_close(quick$linear.predictors, plain$linear.predictors, 1e-5)
   expect_lt(abs(AIC(quick) - AIC(plain)), 0.05)
 })

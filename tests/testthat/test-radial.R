@@ -119,7 +119,7 @@ test_that("every radial function is exact, in sums and in tables, on every kerne
     at <- centres[, seq_along(term), drop = FALSE]
     margins <- new_margins()
     add_margin(margins, radial_margin(smooth, new_rows(d, 1), at, case[[1]], 1, coef))
-    engine <- open_engine(session, nrow(d), margins, list(family = "gaussian identity"))
+    engine <- open_engine(session, nrow(d), margins, no_response)
     found <- run_pass(engine, "predict", list(1L), coef = c(1, 2), keep = 1L)$outputs[[1]]
     r <- as.matrix(dist(rbind(at, as.matrix(d[term]))))[-(1:5), 1:5]
     weights <- coef %*% c(1, 2)
