@@ -33,12 +33,7 @@ construct_duchon <- function(spec, rows, knots) {
   spec <- with_centred_knots(spec, rows, knots, k)
 
   kernel <- reduce_kernel(spec$knt, duchon_function(spec), k, rows$threads)
-  constraints <- qr(crossprod(kernel$vectors, monomials_at(spec$knt, powers)))
-  free <- qr.Q(constraints, complete = TRUE)[, -seq_len(null_dimension), drop = FALSE]
-
-  spec$S <- list(S = radial_penalty(crossprod(free, kernel$penalty %*% free), null_dimension))
-  spec$UZ <- kernel$vectors %*% free
-  spec[c("bs.dim", "df", "rank", "null.space.dim")] <- list(k, k, ncol(free), null_dimension)
+  spec <- constrain_kernel(spec, kernel, monomials_at(spec$knt, powers), k, null_dimension)
   structure(spec, class = "duchon.spline")
 }
 

@@ -234,3 +234,14 @@ radial_table <- function(knots, radial, weights, polynomial, span) {
     coef = coef
   )
 }
+
+# Gives `spec` the part of a reduced kernel that is orthogonal to the monomials at its centres.
+constrain_kernel <- function(spec, kernel, monomials, k, null_dimension) {
+  constraints <- qr(crossprod(kernel$vectors, monomials))
+  free <- qr.Q(constraints, complete = TRUE)[, -seq_len(null_dimension), drop = FALSE]
+
+  spec$S <- list(S = radial_penalty(crossprod(free, kernel$penalty %*% free), null_dimension))
+  spec$UZ <- kernel$vectors %*% free
+  spec[c("bs.dim", "df", "rank", "null.space.dim")] <- list(k, k, ncol(free), null_dimension)
+  spec
+}

@@ -43,12 +43,7 @@ construct_sos <- function(spec, rows, knots) {
   check_knot_count(spec, k, nrow(centres), !is.null(given))
 
   kernel <- reduce_kernel(centres, sos_function(m), k, rows$threads)
-  constraints <- qr(crossprod(kernel$vectors, monomials_at(centres, powers)))
-  free <- qr.Q(constraints, complete = TRUE)[, -seq_len(null_dimension), drop = FALSE]
-
-  spec$S <- list(S = radial_penalty(crossprod(free, kernel$penalty %*% free), null_dimension))
-  spec$UZ <- kernel$vectors %*% free
-  spec[c("bs.dim", "df", "rank", "null.space.dim")] <- list(k, k, ncol(free), null_dimension)
+  spec <- constrain_kernel(spec, kernel, monomials_at(centres, powers), k, null_dimension)
   structure(spec, class = "sos.smooth")
 }
 

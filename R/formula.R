@@ -36,13 +36,12 @@ parse_formula <- function(formula, data) {
     abort("formula", "`formula` has no terms.")
   }
 
-  joined <- function(operator, parts) Reduce(function(a, b) call(operator, a, b), parts)
   as_formula <- function(parts) {
-    stats::as.formula(call("~", formula[[2]], joined("+", parts)), envir)
+    stats::as.formula(call("~", formula[[2]], join_calls("+", parts)), envir)
   }
   specs <- lapply(variables[unlist(members[is_smooth])], read_smooth, envir = envir)
   parametric <- c(
-    lapply(members[!is_smooth], function(term) joined(":", variables[term])),
+    lapply(members[!is_smooth], function(term) join_calls(":", variables[term])),
     variables[attr(terms, "offset")]
   )
   if (length(parametric) == 0 || !attr(terms, "intercept")) {
@@ -60,6 +59,8 @@ parse_formula <- function(formula, data) {
     formula = formula
   )
 }
+
+join_calls <- function(operator, parts) Reduce(function(a, b) call(operator, a, b), parts)
 
 # The numbers of each term's variables.
 term_members <- function(terms) {

@@ -42,7 +42,7 @@ parse_formulas <- function(formulas, family, data) {
     variables <- lapply(parts, function(part) {
       as.list(attr(stats::terms(part[[name]]), "variables"))[-(1:2)]
     })
-    sum <- Reduce(function(a, b) call("+", a, b), unique(c(unlist(variables), more)), 1)
+    sum <- join_calls("+", c(list(1), unique(c(unlist(variables), more))))
     stats::as.formula(call("~", response, sum), environment(formulas[[1]]))
   }
   variables <- together("variables", family$object[["score"]])

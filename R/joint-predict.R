@@ -37,11 +37,7 @@ joint_prediction_rows <- function(object, newdata, smooths, need_score, na_actio
   variables <- unlist(lapply(object$pterms, function(pterms) {
     as.list(attr(pterms, "variables"))[-(1:2)]
   }))
-  sum <- Reduce(
-    function(a, b) call("+", a, b),
-    c(variables, if (need_score) object$family$score),
-    1
-  )
+  sum <- join_calls("+", c(list(1), variables, if (need_score) object$family$score))
   object$pterms <- stats::terms(stats::as.formula(call("~", sum)))
   object$smooth <- Filter(
     function(smooth) !inherits(smooth, "fastgam_deviation.smooth"),

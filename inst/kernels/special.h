@@ -53,6 +53,19 @@ FG_ROW fg_jet fg_log_of(fg_jet m, double power) {
   return fg_compose(f, relative);
 }
 
+typedef struct {
+  fg_real value, first, second;
+} fg_taylor;
+
+/* The polynomials in q = 1 / z^2 of Stirling's series and of its first two derivatives. */
+FG_ROW fg_taylor fg_stirling_series(fg_real q) {
+  const fg_taylor series = {
+      1. / 12 - q * (1. / 360 - q * (1. / 1260 - q * (1. / 1680 - q * (1. / 1188)))),
+      1. / 12 - q * (1. / 120 - q * (1. / 252 - q * (1. / 240 - q * (1. / 132)))),
+      1. / 6 - q * (1. / 30 - q * (1. / 42 - q * (1. / 30 - q * (5. / 66))))};
+  return series;
+}
+
 /* lgamma(x) and the polygamma functions, for x > 0. Stirling's series is applied at x + 12 when x
    is small. */
 FG_ROW fg_jet fg_log_gamma(fg_real x) {
@@ -61,13 +74,11 @@ FG_ROW fg_jet fg_log_gamma(fg_real x) {
   const fg_real r = 1.0 / z;
   const fg_real q = r * r;
   const fg_real log_z = fg_log(z);
+  const fg_taylor series = fg_stirling_series(q);
   fg_jet g;
-  g.value = (z - 0.5) * log_z - z + 0.5 * FG_LOG_2PI +
-            r * (1. / 12 - q * (1. / 360 - q * (1. / 1260 - q * (1. / 1680 - q * (1. / 1188)))));
-  g.d1 = log_z - 0.5 * r -
-         q * (1. / 12 - q * (1. / 120 - q * (1. / 252 - q * (1. / 240 - q * (1. / 132)))));
-  g.d2 =
-      r + q * (0.5 + r * (1. / 6 - q * (1. / 30 - q * (1. / 42 - q * (1. / 30 - q * (5. / 66))))));
+  g.value = (z - 0.5) * log_z - z + 0.5 * FG_LOG_2PI + r * series.value;
+  g.d1 = log_z - 0.5 * r - q * series.first;
+  g.d2 = r + q * (0.5 + r * series.second);
   g.d3 = -q * (1.0 + r + q * (0.5 - q * (1. / 6 - q * (1. / 6 - q * (0.3 - q * (5. / 6))))));
   g.d4 = q * r * (2.0 + 3.0 * r + q * (2.0 - q * (1.0 - q * (4. / 3 - q * (3.0 - q * 10.0)))));
   if (!fg_any(small)) return g;
@@ -90,10 +101,6 @@ FG_ROW fg_jet fg_log_gamma(fg_real x) {
   return g;
 }
 
-typedef struct {
-  fg_real value, first, second;
-} fg_taylor;
-
 /* g(x) = log(x!) - x log x + x for x >= 0, with x g'(x) and x^2 g''(x). Saturated
    log-likelihoods are sums of g, and this form avoids their cancellation at large x.
    Stirling's series is applied at z = x + 12 when x is small. */
@@ -103,11 +110,11 @@ FG_ROW fg_taylor fg_stirling(fg_real x) {
   const fg_real r = 1.0 / z;
   const fg_real q = r * r;
   const fg_real log_z = fg_log(z);
+  const fg_taylor series = fg_stirling_series(q);
   fg_taylor g;
-  g.value = 0.5 * (FG_LOG_2PI + log_z) +
-            r * (1. / 12 - q * (1. / 360 - q * (1. / 1260 - q * (1. / 1680 - q * (1. / 1188)))));
-  g.first = 0.5 - r * (1. / 12 - q * (1. / 120 - q * (1. / 252 - q * (1. / 240 - q * (1. / 132)))));
-  g.second = r * (1. / 6 - q * (1. / 30 - q * (1. / 42 - q * (1. / 30 - q * (5. / 66))))) - 0.5;
+  g.value = 0.5 * (FG_LOG_2PI + log_z) + r * series.value;
+  g.first = 0.5 - r * series.first;
+  g.second = r * series.second - 0.5;
   if (!fg_any(small)) return g;
 
   /* (x + 1)...(x + 12) and its first two derivatives. */

@@ -78,9 +78,7 @@ double fg_criterion_turn(const fg_criterion *criterion, int j, int k);
 
 /* The deviance's second derivative in two thetas. */
 static inline double fg_theta_curvature(const fg_criterion *criterion, int j, int k) {
-  const int high = j > k ? j : k;
-  return criterion->expansion
-      ->deviance_slopes[fg_n_theta(criterion->model) + high * (high + 1) / 2 + j + k - high];
+  return criterion->expansion->deviance_slopes[fg_n_theta(criterion->model) + fg_packed(j, k)];
 }
 
 #endif

@@ -132,3 +132,12 @@ fg_status fg_gpu_divide(fg_context *context, int transpose, int m, int n, double
                      fg_cublas.dtrsm_batched(blas, FG_LEFT, FG_LOWER, transpose, FG_NOT_UNIT, m, n,
                                              &one, (const double *const *)l, m, b, ldb, count));
 }
+
+void fg_gpu_discard(void *address) {
+  fg_context ignored = {0};
+  /* In a forked child the device memory is the parent's. */
+  if (address && !fg_in_forked_child() && fg_gpu_enter(&ignored) == FG_OK) {
+    fg_gpu_free(address);
+    fg_gpu_leave();
+  }
+}

@@ -21,6 +21,9 @@ void fg_gpu_choose(int rank);
 /* Finds the device and the libraries, and fills fg_gpu, without creating a context. */
 fg_status fg_gpu_find(const char *home, fg_context *context);
 
+/* Frees an allocation, or ignores NULL, from outside the context. */
+void fg_gpu_discard(void *address);
+
 /* Everything below runs between a successful enter and its leave. The context is the device's
    primary one, which other libraries in the process may share. */
 fg_status fg_gpu_enter(fg_context *context);

@@ -77,12 +77,7 @@ fg_status fg_cuda_hessian_upload(fg_cuda_hessian *own, const fg_row_hessian *h,
 }
 
 void fg_cuda_hessian_release(fg_cuda_hessian *own) {
-  fg_context ignored = {0};
-  /* In a forked child the device memory is the parent's. */
-  if (own->memory && !fg_in_forked_child() && fg_gpu_enter(&ignored) == FG_OK) {
-    fg_gpu_free(own->memory);
-    fg_gpu_leave();
-  }
+  fg_gpu_discard(own->memory);
   own->memory = NULL;
 }
 

@@ -90,12 +90,7 @@ fg_status fg_sparse_upload(const fg_sparse_qr *qr, fg_resident_qr *resident, int
 }
 
 void fg_sparse_release(fg_resident_qr *resident) {
-  fg_context ignored = {0};
-  /* In a forked child the device memory is the parent's. */
-  if (resident->memory && !fg_in_forked_child() && fg_gpu_enter(&ignored) == FG_OK) {
-    fg_gpu_free(resident->memory);
-    fg_gpu_leave();
-  }
+  fg_gpu_discard(resident->memory);
   resident->memory = NULL;
 }
 
