@@ -65,6 +65,7 @@ start_design <- function(parsed, rows, options, margins, session, separable = FA
   pterms <- parametric_terms(parsed$parametric, rows$frame)
   parametric <- parametric_design(pterms, rows, margins)
   grouping <- if (separable) choose_grouping(specs, rows, margins, session$control)
+  check_spec_sizes(specs, rows, grouping)
   terms <- each_term(
     specs,
     grouping,

@@ -15,6 +15,7 @@ fit_joint <- function(parsed, rows, response, options, criterion, data, session)
   } else {
     read_score(family$object, rows)
   }
+  check_spec_sizes(parsed$specs, rows)
   margins <- new_margins()
   started <- lapply(parsed$parts, start_design, rows, options, margins, session)
   offsets <- lapply(started, function(design) formula_offset(design$pterms, rows))

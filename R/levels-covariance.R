@@ -153,11 +153,8 @@ level_form <- function(factors, shared_map, level_map, settings) {
   if (anyNA(rows) || anyNA(columns)) {
     abort("argument", "The index names a coefficient that the fit does not have.")
   }
-  check_memory(
-    8 * length(rows) * length(columns),
-    "That part of the covariance",
-    "Take fewer coefficients."
-  )
+  advice <- "Take fewer coefficients."
+  check_matrix_memory(length(rows), length(columns), "That part of the covariance", advice)
   result <- crossprod(covariance_factor(x, rows), whole_middle(x) %*% covariance_factor(x, columns))
 
   width <- nrow(x$columns)

@@ -16,18 +16,6 @@ grouping_factors <- function(spec, specs, rows) {
   if (separable) setdiff(spec$term[vapply(rows$frame[spec$term], is.factor, NA)], spec$by)
 }
 
-# About how many coefficients such a term has.
-count_level_columns <- function(spec, rows) {
-  counts <- vapply(rows$frame[setdiff(c(spec$term, spec$by), "NA")], nlevels, 0)
-  curved <- basis_name(spec) == "fs" && any(counts[spec$term] == 0)
-  prod(
-    pmax(counts, 1),
-    if (curved) {
-      if (spec$bs.dim > 0) spec$bs.dim else 10
-    }
-  )
-}
-
 # The factor whose terms have the most coefficients, if they are worth eliminating: its `name`, its
 # `count` of levels, its `margin`, and which of the `terms` are its own.
 choose_grouping <- function(specs, rows, margins, control) {
@@ -36,7 +24,7 @@ choose_grouping <- function(specs, rows, margins, control) {
   names <- unique(unlist(factors))
   owned <- lapply(names, function(name) vapply(factors, function(own) name %in% own, NA))
   counts <- vapply(rows$frame[names], nlevels, 0)
-  columns <- vapply(owned, function(own) sum(vapply(specs[own], count_level_columns, 0, rows)), 0)
+  columns <- vapply(owned, function(own) sum(vapply(specs[own], least_columns, 0, rows)), 0)
   columns[counts < max(2, min(from, 20))] <- 0
   best <- order(-columns, -counts)[1]
   if (!isTRUE(columns[best] >= from)) {

@@ -312,6 +312,8 @@ predict_terms <- function(object, design, covariance, with_mean, mean_type) {
 }
 
 predict_matrix <- function(object, design) {
+  advice <- "Predict fewer rows at a time."
+  check_matrix_memory(design$engine$n, length(object$coefficients), "The model matrix", advice)
   x <- matrix(
     0,
     design$engine$n,

@@ -24,14 +24,4 @@ mgcv::t2
 # Of a fitted object. Raise it, and migrate older fits, when a method needs more than they hold.
 format_version <- 1L
 
-# Stated in ?fastgam.
-limits <- list(
-  columns = 10000,
-  knots = 20000,
-  margins = 8,
-  categories = 64,
-  predictors = 32,
-  operations = 20000
-)
-
 `%||%` <- function(x, y) if (is.null(x)) y else x # nolint: object_name_linter.

@@ -110,11 +110,7 @@ hessian_device <- function(device) {
 
 # Says where the engine is to run products, after uploading the rows if they are not there yet.
 place_hessian <- function(hessian, device = hessian@device, threads = hessian@threads) {
-  simd <- .Call(ffi_cpu_info)$simd
-  place <- list(
-    threads = resolve_threads(threads),
-    simd = match(check_choice(getOption("fastgam.simd", simd), "fastgam.simd", simd), simd)
-  )
+  place <- device_settings(resolve_threads(threads))
   if (hessian_device(device) == "cuda") {
     gpu <- hessian@gpu
     gpu$handle <- .Call(
@@ -239,6 +235,7 @@ dim.fastgam_row_hessian <- function(x) rep(length(x@packed$diagonal), 2)
 
 #' @export
 as.matrix.fastgam_row_hessian <- function(x, ...) {
+  check_matrix_memory(nrow(x), ncol(x), "The Hessian", "Use it through `%*%` and `pcg_solve()`.")
   packed <- x@packed
   m <- length(packed$starts) - 1
   # The coordinate that each coefficient feeds.

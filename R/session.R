@@ -37,6 +37,16 @@ resolve_threads <- function(threads) {
   min(.Call(ffi_cpu_info)$threads, if (limited) 2)
 }
 
+# What the entry points that open no engine need to know about the device.
+device_settings <- function(threads, device = "cpu") {
+  list(
+    threads = threads,
+    simd = unname(chosen_simd()),
+    tile_bytes = 2^30,
+    cuda = if (device == "cuda") cuda_options()
+  )
+}
+
 # The engine calls this between chunks of rows. Short fits never touch cli.
 progress_callback <- function(session) {
   if (!session$control$progress) {

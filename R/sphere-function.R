@@ -84,6 +84,7 @@ wahba_function <- function(wahba, threads) {
 
 # `units` are columns and `centres` a matrix.
 kernel_matrix <- function(units, centres, radial, settings, constrained = FALSE) {
+  check_matrix_memory(length(units[[1]]), nrow(centres), "The kernel matrix", "Use fewer centres.")
   .Call(ffi_sphere_matrix, units, centres, radial, constrained, settings)
 }
 

@@ -91,17 +91,6 @@ coordinates_at <- function(rows, index, names = c("latitude", "longitude")) {
   cbind(column_values(rows, names[1])[index], column_values(rows, names[2])[index])
 }
 
-# What the entry points that open no engine need to know about the device.
-device_settings <- function(threads, device = "cpu") {
-  simd <- .Call(ffi_cpu_info)$simd
-  list(
-    threads = threads,
-    simd = match(check_choice(getOption("fastgam.simd", simd), "fastgam.simd", simd), simd),
-    tile_bytes = 2^30,
-    cuda = if (device == "cuda") cuda_options()
-  )
-}
-
 # The first `k` rows in farthest-point order, or as many as are distinct.
 farthest_rows <- function(units, k, settings) {
   k <- min(k, length(units[[1]]))

@@ -118,33 +118,3 @@ parametric_blocks <- function(map, at, members, variables, margins) {
     contrasts = attr(map, "contrasts")
   )
 }
-
-# Refuses a model too large for dense p x p algebra before anything of that size is made.
-check_size <- function(columns, labels, n_margins = 1) {
-  if (any(n_margins > limits$margins)) {
-    abort(
-      "limit",
-      "`%s` involves more than %d variables.",
-      labels[which.max(n_margins)],
-      limits$margins
-    )
-  }
-  if (sum(columns) > limits$columns) {
-    abort(
-      "limit",
-      paste(
-        "The model needs %.0f columns or more, and the limit is %d. `%s` alone needs %.0f.",
-        "The fit would take about %s of memory.",
-        sep = "\n"
-      ),
-      sum(columns),
-      limits$columns,
-      labels[which.max(columns)],
-      max(columns),
-      format_bytes(dense_bytes(sum(columns)))
-    )
-  }
-  if (length(columns) > 0) {
-    check_fit_memory(columns, labels)
-  }
-}

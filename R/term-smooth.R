@@ -3,17 +3,11 @@
 # constructors do the rest on a few artificial rows.
 
 check_smooth_specs <- function(specs) {
-  sizes <- vapply(
-    specs,
-    function(spec) prod(vapply(spec[["margin"]] %||% list(spec), basis_size, 0, least = 1)),
-    0
-  )
-  labels <- vapply(specs, function(spec) spec$label, "")
-  check_size(sizes, labels, vapply(specs, function(spec) spec$dim + (spec$by != "NA"), 0))
   for (spec in specs) {
+    # Older versions of mgcv lack this basis.
     if (basis_name(spec) == "sz") {
       check_basis_exists(spec)
-    } # Older versions of mgcv lack it.
+    }
     if (is.list(spec$point.con[[1]])) {
       abort("unsupported", "The general constraint in `pc` of `%s` is not supported.", spec$label)
     }

@@ -1,4 +1,8 @@
 /* What this machine has to compute with. */
+#include <math.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
 #include "cuda/gpu.h"
@@ -15,6 +19,14 @@ static SEXP ffi_cpu_info(void) {
   for (int i = 0; i < count; i++) SET_STRING_ELT(simd, i, Rf_mkChar(fg_supported_kernels(i)->name));
   UNPROTECT(1);
   return result;
+}
+
+/* In bytes: the machine's memory, or the process's address space if that is limited to less. */
+static SEXP ffi_memory_limit(void) {
+  const double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+  struct rlimit space = {RLIM_INFINITY, RLIM_INFINITY};
+  (void)getrlimit(RLIMIT_AS, &space);
+  return Rf_ScalarReal(fmin(physical, (double)space.rlim_cur));
 }
 
 static SEXP ffi_blas_threads(SEXP threads) {
@@ -98,7 +110,6 @@ static SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
 }
 
 const R_CallMethodDef ffi_devices_entries[] = {
-    FFI_ENTRY(ffi_cpu_info, 0),      FFI_ENTRY(ffi_blas_threads, 1),
-    FFI_ENTRY(ffi_gpu_info, 1),      FFI_ENTRY(ffi_gpu_counters, 0),
-    FFI_ENTRY(ffi_arena_account, 1), FFI_ENTRY(ffi_cuda_compile, 2),
-    FFI_ENTRY(ffi_gpu_choose, 1),    {0}};
+    FFI_ENTRY(ffi_cpu_info, 0),     FFI_ENTRY(ffi_blas_threads, 1),  FFI_ENTRY(ffi_gpu_info, 1),
+    FFI_ENTRY(ffi_gpu_counters, 0), FFI_ENTRY(ffi_arena_account, 1), FFI_ENTRY(ffi_cuda_compile, 2),
+    FFI_ENTRY(ffi_gpu_choose, 1),   FFI_ENTRY(ffi_memory_limit, 0),  {0}};

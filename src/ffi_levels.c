@@ -1,7 +1,6 @@
 /* The algebra on levels that R needs for a fit's covariance. Blocks are arrays of k by k by levels,
    and a matrix with levels is laid out as fg_design says. */
 #include <string.h>
-#include <unistd.h>
 
 #include "ffi.h"
 #include "levels/blocks.h"
@@ -188,14 +187,6 @@ static SEXP ffi_block_roots(SEXP blocks, SEXP tolerance) {
   return result;
 }
 
-static SEXP ffi_physical_memory(void) {
-  return Rf_ScalarReal((double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE));
-}
-
-const R_CallMethodDef ffi_levels_entries[] = {FFI_ENTRY(ffi_physical_memory, 0),
-                                              FFI_ENTRY(ffi_level_gather, 4),
-                                              FFI_ENTRY(ffi_level_spread, 3),
-                                              FFI_ENTRY(ffi_level_form, 3),
-                                              FFI_ENTRY(ffi_times_blocks, 3),
-                                              FFI_ENTRY(ffi_block_roots, 2),
-                                              {0}};
+const R_CallMethodDef ffi_levels_entries[] = {
+    FFI_ENTRY(ffi_level_gather, 4), FFI_ENTRY(ffi_level_spread, 3), FFI_ENTRY(ffi_level_form, 3),
+    FFI_ENTRY(ffi_times_blocks, 3), FFI_ENTRY(ffi_block_roots, 2),  {0}};
