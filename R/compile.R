@@ -21,8 +21,12 @@ prepare_cache <- function(folder, keep = 200) {
 }
 
 cache_folder <- function() {
-  folder <- path.expand(getOption("fastgam.cache_dir", tools::R_user_dir("fastgam", "cache")))
-  if (!identical(folder, compiled$cache)) {
+  folder <- getOption("fastgam.cache_dir", tools::R_user_dir("fastgam", "cache"))
+  if (!is.character(folder) || length(folder) != 1 || is.na(folder) || !nzchar(folder)) {
+    abort("argument", "The option `fastgam.cache_dir` must be the path of a folder.")
+  }
+  folder <- path.expand(folder)
+  if (!identical(folder, compiled$cache) || !dir.exists(folder)) {
     compiled$cache <- prepare_cache(folder)
   }
   compiled$cache
@@ -49,7 +53,8 @@ custom_library <- function(source, simd) {
   key <- text_digest(c(R.version$platform, R.home(), flags, headers, source))
   folders <- c(cache_folder(), tempdir())
   found <- list.files(folders, paste0("^", key, "-[0-9a-f]{32}\\.so$"), full.names = TRUE)
-  found <- found[basename(found) == sprintf("%s-%s.so", key, tools::md5sum(found))]
+  digests <- suppressWarnings(tools::md5sum(found))
+  found <- found[basename(found) == sprintf("%s-%s.so", key, digests)]
   if (length(found) > 0) {
     return(found[1])
   }
@@ -65,14 +70,22 @@ custom_library <- function(source, simd) {
     c(headers, family.c = source, Makevars = paste("PKG_CFLAGS =", flags))
   )
   compiled$libraries <- compiled$libraries + 1L
-  # Renaming makes the file appear whole to other processes.
   for (path in file.path(folders, sprintf("%s-%s.so", key, tools::md5sum(built)))) {
-    partial <- paste0(path, ".", Sys.getpid())
-    if (suppressWarnings(file.copy(built, partial) && file.rename(partial, path))) {
+    if (publish(built, path)) {
       return(path)
     }
   }
   abort("compile", "The compiled family could not be written to %s.", quoted(folders))
+}
+
+# Copies a file so that other processes see all of it or none, and says whether it could. Process
+# numbers repeat among containers that share a folder, so the copy has a random name.
+publish <- function(file, path) {
+  partial <- tempfile(paste0(basename(path), "."), dirname(path))
+  on.exit(unlink(partial, expand = FALSE))
+  suppressWarnings(
+    file.copy(file, partial) && file.size(partial) == file.size(file) && file.rename(partial, path)
+  )
 }
 
 r_command <- function(folder, ...) {

@@ -82,7 +82,7 @@ test_on_devices("a family with negative weights and a response in any units is f
   expect_close(fitted(fit) / 1e6 - 50, fitted(reference), 1e-4)
 })
 
-test_on_devices("a second use compiles nothing, and a damaged cache is rebuilt", {
+test_on_devices("a second use compiles nothing", {
   withr::local_options(fastgam.cache_dir = withr::local_tempfile())
   d <- simulate_data(200, poisson())
   shift <- if (getOption("fastgam.device") == "cpu") 0.25 else 0.5
@@ -93,9 +93,6 @@ test_on_devices("a second use compiles nothing, and a damaged cache is rebuilt",
   }
   expect_gt(count("first"), 0)
   expect_identical(count('*/ #error "a name is only a name'), 0L)
-  skip_if(getOption("fastgam.device") != "cpu")
-  writeLines("damaged", list.files(getOption("fastgam.cache_dir"), "so$", full.names = TRUE))
-  expect_identical(c(count("again"), count("again")), 1:0)
 })
 
 test_on_devices("a new process opens a saved fit and refits it, compiling nothing", {

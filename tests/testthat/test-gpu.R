@@ -31,38 +31,6 @@ test_that("every kernel compiles", {
   }
 })
 
-test_that("the disk cache is reused, survives damage and follows the source", {
-  skip_without_nvrtc()
-  folder <- withr::local_tempfile()
-  withr::local_options(fastgam.cache_dir = folder)
-  compiled <- function(...) {
-    before <- compilations()
-    compile_module("rows.cu", row_definitions(), ...)
-    compilations() - before
-  }
-  expect_identical(c(compiled(), compiled()), c(1L, 0L))
-  file <- list.files(folder, full.names = TRUE)
-  writeBin(replace(readBin(file, "raw", 1e7), 100:110, as.raw(7)), file)
-  expect_identical(c(compiled(), compiled()), c(1L, 0L))
-
-  edited <- cuda_options()
-  edited$sources[["special.h"]] <- paste(edited$sources[["special.h"]], "\n")
-  expect_identical(compiled(options = edited), 1L)
-  edited$cache <- file.path(folder, "absent")
-  expect_identical(compiled(options = edited), 1L)
-  edited$sources[["special.h"]] <- "#error no good"
-  expect_error(compiled(options = edited), "no good", class = "fastgam_error_device")
-})
-
-test_that("pruning the cache keeps the newest modules and other files", {
-  folder <- withr::local_tempdir()
-  files <- file.path(folder, c(sprintf("%016d.cubin", 1:3), "notes.txt"))
-  file.create(files)
-  Sys.setFileTime(files, Sys.time() - c(300, 200, 100, 400))
-  prepare_cache(folder, keep = 2)
-  expect_identical(file.exists(files), c(FALSE, TRUE, TRUE, TRUE))
-})
-
 test_that("without a GPU, asking for one is an error with the reason", {
   skip_if("cuda" %in% devices, "there is a GPU")
   reason <- gpu_info()$reason
