@@ -1,14 +1,18 @@
-# Times whole calls of fastgam() beside mgcv::bam(discrete = TRUE), at equal threads.
+# Times whole calls of fastgam() beside its peers, at equal threads.
 #
-#   Rscript benchmark.R [threads=2] [devices=cpu] [repeats=3] [check=20000] [workload[:rows]]...
+#   Rscript benchmark.R [threads=2] [devices=cpu] [repeats=3] [check=20000]
+#                       [peers=discrete] [limit=600] [python=python3] [workload[:rows]]...
 #
 # The workloads `terms` and `families` stand for one model of each kind of term, or of each family.
+# `peers` is `all`, or some of discrete (which is discrete bam()), bam, gam, gamfit, mgcv-rust and
+# pygam. The last three must be installed for `python`. A peer stops after `limit` seconds.
 #
-# Each fitter runs in an R process of its own, so that its first call and its peak memory, data
+# Each fitter runs in a process of its own, so that its first call and its peak memory, data
 # included, are its own too. The time is the median of the calls after the first; a first call of
-# over 20 s, or of over 3 s for bam(), is not repeated. The answers are checked twice: against gam()
-# on `check` rows, in standard errors, and against bam() on all of them, which agrees only as far
-# as its discretisation and its own choice of knots allow.
+# over 20 s, or of over 3 s for a peer, is not repeated. The answers are checked twice: against
+# gam() on `check` rows, in standard errors, and against each peer on all of them, which agrees only
+# as far as its bases and its discretisation allow. The speed-up is over the fastest peer, in its
+# fastest mode, whose linear predictor is within 0.05 of fastgam's (root mean square).
 
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "settings.R"))
@@ -16,8 +20,14 @@ source(file.path(dirname(script), "workloads.R"))
 main_workloads <- names(workloads)
 source(file.path(dirname(script), "term-workloads.R"))
 source(file.path(dirname(script), "family-workloads.R"))
+source(file.path(dirname(script), "peers.R"))
 workloads <- c(workloads, term_workloads, family_workloads)
 suppressPackageStartupMessages(library(mgcv))
+repeats <- as.integer(setting("repeats", 3))
+agreement <- 0.05
+
+# Rows spread through the data, which may be sorted.
+spread_rows <- function(data, count) unique(round(seq(1, nrow(data), length.out = count)))
 
 make_workload <- function(label, most = Inf) {
   parts <- strsplit(label, ":")[[1]]
@@ -30,7 +40,8 @@ fit_with <- function(fitter, w) {
   fit <- function(f, ...) f(w$formula, w$family, w$data, knots = w$knots, paraPen = w$paraPen, ...)
   switch(
     fitter,
-    bam = fit(bam, discrete = TRUE, nthreads = threads),
+    discrete = fit(bam, discrete = TRUE, nthreads = threads),
+    bam = fit(bam),
     gam = fit(gam, method = "REML"),
     fit(fastgam::fastgam, device = fitter, threads = threads)
   )
@@ -41,31 +52,30 @@ peak_gb <- function() {
   c(as.numeric(gsub("\\D", "", grep("^VmHWM", status, value = TRUE))) * 1024 / 1e9, NA)[1]
 }
 
-measure <- function(fitter, label) {
+# The first call is saved at once, in case the time limit falls among the repeats.
+measure <- function(fitter, label, file) {
   w <- make_workload(label)
   first <- system.time(fit <- fit_with(fitter, w))[["elapsed"]]
-  shown <- unique(round(seq(1, nrow(w$data), length.out = 2000)))
   result <- list(
     first = first,
+    time = first,
     peak = peak_gb(),
-    eta = fit$linear.predictors[shown],
-    device = fit$device
+    eta = fit$linear.predictors[spread_rows(w$data, 2000)],
+    device = fit$device,
+    rows = nrow(w$data)
   )
   rm(fit)
-  repeats <- if (first > 20 || (fitter == "bam" && first > 3)) {
-    0
-  } else {
-    as.integer(setting("repeats", 3))
+  saveRDS(result, file)
+  if (repeats > 0 && first <= if (fitter %in% names(peer_modes)) 3 else 20) {
+    result$time <- median(replicate(repeats, system.time(fit_with(fitter, w))[["elapsed"]]))
+    saveRDS(result, file)
   }
-  later <- vapply(seq_len(repeats), function(i) system.time(fit_with(fitter, w))[["elapsed"]], 0)
-  c(result, list(time = if (repeats > 0) median(later) else first, rows = nrow(w$data)))
 }
 
-# The worst row's distance from gam()'s linear predictor, in gam()'s standard errors. The rows
-# are spread through the data, which may be sorted.
+# The worst row's distance from gam()'s linear predictor, in gam()'s standard errors.
 distances_from_gam <- function(devices, label, rows) {
   w <- make_workload(label, 1e6)
-  w$data <- w$data[unique(round(seq(1, nrow(w$data), length.out = rows))), ]
+  w$data <- w$data[spread_rows(w$data, rows), ]
   reference <- predict(fit_with("gam", w), se.fit = TRUE)
   vapply(
     devices,
@@ -76,8 +86,8 @@ distances_from_gam <- function(devices, label, rows) {
   )
 }
 
-# bam()'s own threads do best over a BLAS that has none.
-in_new_process <- function(fitter, label) {
+# Fitters with threads of their own do best over a BLAS that has none.
+in_new_process <- function(fitter, label, timeout = 0) {
   file <- tempfile()
   given <- c(
     script,
@@ -85,35 +95,86 @@ in_new_process <- function(fitter, label) {
     paste0(c("fitter=", "into="), c(fitter, file)),
     label
   )
-  system2(file.path(R.home("bin"), "Rscript"), shQuote(given), env = "OPENBLAS_NUM_THREADS=1")
-  readRDS(file)
+  status <- suppressWarnings(system2(
+    file.path(R.home("bin"), "Rscript"),
+    shQuote(given),
+    env = paste0("OPENBLAS_NUM_THREADS=", if (fitter %in% c("gam", "bam")) threads else 1),
+    timeout = timeout
+  ))
+  if (file.exists(file)) {
+    return(readRDS(file))
+  }
+  list(note = if (status == 124) paste("over", limit, "s") else "failed")
+}
+
+# One result for each mode of each peer.
+measure_peers <- function(label) {
+  start_up <- system.time(w <- make_workload(label))[["elapsed"]] + 2
+  runs <- lapply(peers, function(peer) {
+    lapply(peer_modes[[peer]], function(mode) {
+      found <- if (peer %in% python_peers) {
+        measure_in_python(peer, mode, w, limit)
+      } else {
+        in_new_process(peer, label, ceiling(limit + start_up))
+      }
+      unknown <- list(time = NA_real_, peak = NA_real_, eta = NA_real_, note = "")
+      modifyList(c(peer = peer, mode = mode, unknown), found)
+    })
+  })
+  unlist(runs, recursive = FALSE)
+}
+
+peer_table <- function(runs, ours) {
+  rows <- lapply(runs, function(run) {
+    data.frame(
+      run[c("peer", "mode")],
+      peer_s = run$time,
+      peer_gb = run$peak,
+      rms_from_peer = sqrt(mean((ours$eta - run$eta)^2)),
+      note = run$note
+    )
+  })
+  do.call(rbind, rows)
 }
 
 compare <- function(label, devices, check) {
-  peer <- in_new_process("bam", label)
+  runs <- measure_peers(label)
   distances <- if (check > 0) distances_from_gam(devices, label, check) else NA
   rows <- lapply(devices, function(device) {
     ours <- in_new_process(device, label)
+    if (is.null(ours$eta)) {
+      stop("fastgam() failed on ", label, ".")
+    }
+    table <- peer_table(runs, ours)
+    if (nrow(table) > 1 && device == devices[1]) {
+      print(cbind(workload = label, table), digits = 3, row.names = FALSE)
+    }
+    best <- table[order(table$rms_from_peer > agreement, table$peer_s)[1], ]
     data.frame(
       workload = label,
       rows = ours$rows,
       asked = device,
       ran_on = ours$device,
-      bam_s = peer$time,
+      best[c("peer", "peer_s")],
       first_s = ours$first,
       fastgam_s = ours$time,
-      speedup = peer$time / ours$time,
-      bam_gb = peer$peak,
+      speedup = best$peer_s / ours$time,
+      peer_gb = best$peer_gb,
       fastgam_gb = ours$peak,
-      rms_from_bam = sqrt(mean((ours$eta - peer$eta)^2))
+      rms_from_peer = best$rms_from_peer
     )
   })
   cbind(do.call(rbind, rows), se_from_gam = unname(distances))
 }
 
+limit <- as.numeric(setting("limit", 600))
+peers <- setting("peers", "discrete")
+peers <- if (identical(peers, "all")) names(peer_modes) else peers
+stopifnot("Unknown peer." = peers %in% names(peer_modes))
+options(width = 160)
 labels <- grep("=", arguments, value = TRUE, invert = TRUE)
 if (!is.null(setting("fitter", NULL))) {
-  saveRDS(measure(setting("fitter"), labels), setting("into"))
+  measure(setting("fitter"), labels, setting("into"))
 } else {
   devices <- setting("devices", c("cpu", if (fastgam::gpu_info()$available) "cuda"))
   cat(R.version.string, "| mgcv", format(packageVersion("mgcv")), "|", threads, "threads\n")
@@ -129,12 +190,12 @@ if (!is.null(setting("fitter", NULL))) {
   results <- NULL
   for (label in labels) {
     found <- compare(label, devices, as.numeric(setting("check", 20000)))
-    message(sprintf("%s on %s: %.3g s, bam %.3g s. ", label, devices, found$fastgam_s, found$bam_s))
+    line <- "%s on %s: %.3g s, %s %.3g s. "
+    message(sprintf(line, label, devices, found$fastgam_s, found$peer, found$peer_s))
     results <- rbind(results, found)
   }
-  options(width = 160)
   print(results, digits = 3, row.names = FALSE)
-  if (any(results$se_from_gam > 0.05, results$rms_from_bam > 0.05, na.rm = TRUE)) {
+  if (any(results$se_from_gam > 0.05, results$rms_from_peer > agreement, na.rm = TRUE)) {
     stop("The answers differ.")
   }
 }
