@@ -57,6 +57,11 @@ with_seed <- function(seed, code) {
   code
 }
 
+# sample.int(), which up to 1e7 would fill a vector of all `count` numbers.
+sample_ranks <- function(count, size) {
+  if (count > 1e7) sample.int(count, size) else .Call(ffi_sample_ranks, count, size)
+}
+
 knot_option <- function(spec, name, default) (if (is.list(spec$xt)) spec$xt[[name]]) %||% default
 
 most_knots <- function(spec) {
@@ -71,7 +76,7 @@ radial_knots <- function(spec, rows, shift) {
   most <- most_knots(spec)
   seed <- knot_option(spec, "seed", 1)
   choose <- function(count) {
-    if (count <= most) seq_len(count) else with_seed(seed, sample.int(count, most))
+    if (count <= most) seq_len(count) else with_seed(seed, sample_ranks(count, most))
   }
   if (spec$dim == 1) {
     return(cbind(distinct_values(rows, spec$term, choose, shift)$values))
@@ -213,26 +218,26 @@ radial_table <- function(knots, radial, weights, polynomial, span) {
   }
   breaks <- c(knots, pieces$extra)
   weights <- rbind(weights, matrix(0, length(pieces$extra), ncol(weights)))
-  weights <- weights[order(breaks), , drop = FALSE]
-  breaks <- sort(breaks)
-  coef <- .Call(ffi_kernel_pieces, breaks, radial, pieces$degree, weights)
-  origins <- c(breaks[1], breaks)
-  exponents <- seq_len(nrow(polynomial)) - 1
-  for (power in exponents) {
-    taylor <- outer(exponents, origins, function(e, x) choose(e, power) * x^pmax(e - power, 0))
-    coef[, power + 1, ] <- coef[, power + 1, ] + crossprod(polynomial, taylor)
-  }
-  # Beyond the knots a polyharmonic spline's higher powers cancel, but for rounding that
-  # extrapolation would magnify. The other tables have no inputs there.
-  coef[, -(exponents + 1), c(1, length(origins))] <- 0
+  recipe <- list(
+    breaks = sort(breaks),
+    radial = radial,
+    degree = pieces$degree,
+    weights = weights[order(breaks), , drop = FALSE],
+    polynomial = polynomial
+  )
   list(
     kind = "spline",
-    knots = breaks,
+    knots = recipe$breaks,
     degree = pieces$degree,
     cyclic = FALSE,
-    first = integer(length(origins)),
-    coef = coef
+    first = integer(length(breaks) + 1),
+    coef = do.call(radial_coefficients, recipe),
+    recipe = recipe
   )
+}
+
+radial_coefficients <- function(breaks, radial, degree, weights, polynomial) {
+  .Call(ffi_kernel_pieces, breaks, radial, degree, weights, polynomial)
 }
 
 # Gives `spec` the part of a reduced kernel that is orthogonal to the monomials at its centres.

@@ -60,15 +60,15 @@ construct_cyclic <- function(spec, rows, knots) {
 
 construct_p_spline <- function(spec, rows, knots) {
   range <- column_range(rows, spec$term)
-  count <- distinct_values(rows, spec$term)$count
-  if (count == 1) {
-    check_distinct(spec, basis_size(spec, 2), count)
+  if (range[1] == range[2]) {
+    check_distinct(spec, basis_size(spec, 2), 1)
   }
   grid <- seq(range[1], range[2], length.out = 4 * basis_size(spec, 10))
   smooth <- construct_on(spec, grid, knots[[spec$term]])
   if (isTRUE(smooth[["mono"]] != 0)) {
     abort("unsupported", "`%s` has a shape constraint.", spec$label)
   }
+  count <- count_distinct(rows, spec$term, smooth$bs.dim)
   if (count < smooth$bs.dim) {
     warn(
       "basis_size",

@@ -47,7 +47,7 @@ construct_thin_plate <- function(spec, rows, knots) {
   k <- radial_size(spec, null_dimension + c(8, 27, 100), null_dimension + 1)
   # In several dimensions the knots depend on the last bit of the mean, so it must be R's own.
   shift <- vapply(spec$term, USE.NAMES = FALSE, FUN.VALUE = 0, function(name) {
-    if (spec$dim == 1) column_summary(rows, name)[["mean"]] else mean(column_values(rows, name))
+    if (spec$dim == 1) column_mean(rows, name) else mean(column_values(rows, name))
   })
   given <- given_radial_knots(spec, rows, knots, shift)
   centres <- sorted_distinct_rows(given %||% radial_knots(spec, rows, shift))

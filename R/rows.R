@@ -30,20 +30,20 @@ frame_column <- function(rows, name) rows$frame[[name]]
 
 # The frame at `count` rows that are spread evenly through it.
 spread_rows <- function(rows, count, names = colnames(rows$frame)) {
-  positions <- spread_positions(row_count(rows), count)
   if (is_sharded(rows)) {
-    return(gather_columns(rows, names, positions))
+    return(gather_columns(rows, names, count))
   }
-  rows$frame[positions, names, drop = FALSE]
+  rows$frame[spread_positions(nrow(rows$frame), count), names, drop = FALSE]
 }
 
-spread_positions <- function(n, count) unique(round(seq(1, n, length.out = min(count, n))))
+spread_positions <- function(n, count) round(seq(1, n, length.out = min(count, n)))
 
-# What a row costs when one column is gathered and sorted.
+# What a row costs when one column is sorted.
 sorting_bytes <- 24
 
-# Rows in memory from which to construct a basis in the named columns, at `row_bytes` for each. The
-# term's `label` is recorded if they only approximate the real ones.
+# Rows from which to construct a basis in the named columns, at `row_bytes` for each. They are in
+# memory, unless the basis only sorts a column. The term's `label` is recorded if they only
+# approximate the real ones.
 basis_rows <- function(rows, names, label, row_bytes) {
   if (is_sharded(rows)) gather_basis_rows(rows, unique(names), label, row_bytes) else rows
 }
@@ -86,6 +86,11 @@ summarise_columns <- function(rows, name) {
   vapply(matrix_columns(rows$frame[[name]]), summarise, numeric(4))
 }
 
+# To the last bit, which a sharded summary's is not.
+column_mean <- function(rows, name) {
+  if (is_sharded(rows)) sharded_mean(rows, name) else column_summary(rows, name)[["mean"]]
+}
+
 column_range <- function(rows, name) unname(column_summary(rows, name)[c("low", "high")])
 
 count_missing <- function(rows, name) {
@@ -109,10 +114,14 @@ has_infinite <- function(rows, name) {
 # The `count` of distinct values of a column less `shift`, and the `values` at the ranks that
 # `choose(count)` returns. `extra` values join the column for this purpose.
 distinct_values <- function(rows, name, choose = function(count) NULL, shift = 0, extra = NULL) {
+  if (is_sharded(rows)) {
+    return(sharded_distinct_values(rows, name, choose, shift, extra))
+  }
   x <- if (is.null(extra)) column_values(rows, name) else c(extra, column_values(rows, name))
   found <- .Call(
     ffi_order_statistics,
     x,
+    if (is.null(extra)) column_range(rows, name) else range(column_range(rows, name), extra),
     shift,
     function(count) as.double(choose(count)),
     rows$threads
@@ -121,4 +130,16 @@ distinct_values <- function(rows, name, choose = function(count) NULL, shift = 0
     rows$medians[[name]] <- found$median
   }
   found
+}
+
+# The number of distinct values, or any number from `enough` up if there are so many.
+count_distinct <- function(rows, name, enough) {
+  count <- length(unique(spread_rows(rows, 8 * enough, name)[[1]]))
+  if (count >= enough) count else distinct_values(rows, name)$count
+}
+
+# As quantile(type = 3) has it.
+column_median <- function(rows, name) {
+  rows$medians[[name]] %||%
+    .Call(ffi_median, column_values(rows, name), column_range(rows, name), rows$threads)
 }

@@ -31,7 +31,7 @@ open_pool <- function(session, cluster, threads) {
     pool$store <- new_store(settings, pool$poll)
     return(pool)
   }
-  # This process sorts for the knots while the workers wait, so it may use as many threads as they.
+  # This process ranks the knots while the workers wait, so it may use as many threads as they.
   session$threads <- max(session$threads, min(session$threads * pool$size, resolve_threads(NULL)))
   pool$round <- 0
   pool$key <- basename(tempfile("fit"))
@@ -133,8 +133,21 @@ serve <- function(message, key, round) {
     error = function(e) list(error = plain(e)),
     interrupt = function(e) list(error = list(message = "It was interrupted."))
   )
-  pack(c(reply, list(worker = worker_name(), warnings = warnings)))
+  pack_reply(c(reply, list(worker = worker_name(), warnings = warnings)))
 }
+
+# A value that is already bytes is spared the copy.
+pack_reply <- function(reply) {
+  bytes <- if (is.raw(reply$value)) reply$value
+  list(packed = pack(if (is.null(bytes)) reply else reply[names(reply) != "value"]), bytes = bytes)
+}
+
+unpack_reply <- function(reply) {
+  c(unserialize(reply$packed), if (!is.null(reply$bytes)) list(value = reply$bytes))
+}
+
+# A function travels with each message, and this one is far shorter than serve().
+call_serve <- function(...) serve(...)
 
 answer <- function(token, key) token
 
@@ -291,7 +304,7 @@ exchange <- function(pool, messages, fun, ...) {
 # Sends a message that was turned down again, until a worker that has had none takes it.
 redeliver <- function(pool, message) {
   for (attempt in seq_len(100 * pool$size)) {
-    reply <- exchange(pool, list(message), serve, pool$key, pool$round)[[1]]
+    reply <- exchange(pool, list(message), call_serve, pool$key, pool$round)[[1]]
     if (!is.null(reply) || count_daemons(pool) < pool$size) {
       break
     }
@@ -303,10 +316,13 @@ redeliver <- function(pool, message) {
 # The values of one round of requests, in the workers' order.
 collect_replies <- function(pool, messages) {
   pool$round <- pool$round + 1
-  replies <- exchange(pool, messages, serve, pool$key, pool$round)
+  replies <- exchange(pool, messages, call_serve, pool$key, pool$round)
   refused <- vapply(replies, is.null, NA)
   replies[refused] <- lapply(messages[refused], redeliver, pool = pool)
-  replies <- lapply(Filter(is.raw, replies), unserialize)
+  replies <- lapply(
+    Filter(function(reply) is.list(reply) && is.raw(reply$packed), replies),
+    unpack_reply
+  )
   found <- match(pool$workers, vapply(replies, function(reply) reply$worker, ""))
   if (anyNA(found)) {
     lose_workers(pool, which(is.na(found)))
@@ -351,3 +367,13 @@ deal_to_workers <- function(pool, fun, items, ...) {
     })
   )
 }
+
+# The same when item i is for worker i alone. mirai cannot address one, so each gets them all.
+tell_workers <- function(pool, fun, items) {
+  if (!inherits(pool$cluster, "miraiCluster")) {
+    return(deal_to_workers(pool, fun, items))
+  }
+  ask_workers(pool, on_own_item, fun, stats::setNames(items, pool$workers))
+}
+
+on_own_item <- function(store, fun, items) fun(store, items[[worker_name()]])

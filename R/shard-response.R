@@ -28,7 +28,13 @@ sharded_response <- function(rows, family) {
 }
 
 spread_response <- function(rows) {
-  structure(spread_rows(rows, sample_size), terms = attr(rows$frame, "terms"))
+  terms <- attr(rows$frame, "terms")
+  names <- names(rows$frame)
+  read <- c(names[c(1, attr(terms, "offset"))], intersect(c("(weights)", "(offset)"), names))
+  frame <- spread_rows(rows, sample_size, read)
+  # model.offset() finds its columns by their places.
+  frame[setdiff(names, read)] <- list(frame[[1]])
+  structure(frame[names], terms = terms)
 }
 
 read_part_response <- function(part, family) {

@@ -12,12 +12,12 @@ new_sharded_rows <- function(pool, templates, session) {
 # So many rows can be gathered whatever the budget, and a sample has this many.
 sample_size <- 2^17
 
-part_columns <- function(part, names, positions) {
+part_columns <- function(part, names, count) {
   frame <- part$frame[names]
-  if (is.null(positions)) {
+  if (is.null(count)) {
     return(frame)
   }
-  slice_frame(frame, own_positions(part, positions))
+  slice_frame(frame, own_positions(part, spread_positions(part$store$total, count)))
 }
 
 own_positions <- function(part, positions) {
@@ -25,9 +25,9 @@ own_positions <- function(part, positions) {
   own[own >= 1 & own <= nrow(part$frame)]
 }
 
-# The named columns as a frame in this process, at all rows or at some increasing `positions`.
-gather_columns <- function(rows, names, positions = NULL) {
-  bind_frames(over_parts(rows$pool, part_columns, names, positions))
+# The named columns as a frame in this process, at all rows or at `count` that are evenly spread.
+gather_columns <- function(rows, names, count = NULL) {
+  bind_frames(over_parts(rows$pool, part_columns, names, count))
 }
 
 can_gather <- function(rows, row_bytes) rows$n <= max(sample_size, rows$allowance / row_bytes)
@@ -66,7 +66,8 @@ sketch_store <- function(store, names) {
 # not fit, a sample of the distinct points does, with points added that span each column's range.
 gather_basis_rows <- function(rows, names, label, row_bytes) {
   if (can_gather(rows, row_bytes)) {
-    return(new_rows(gather_columns(rows, names), rows$threads))
+    only_sorts <- row_bytes == sorting_bytes && !is.matrix(rows$frame[[names[1]]])
+    return(if (only_sorts) rows else new_rows(gather_columns(rows, names), rows$threads))
   }
   sketches <- Filter(Negate(is.null), ask_workers(rows$pool, sketch_store, names))
   points <- sketch_frame(bind_frames(sketches))
@@ -105,6 +106,21 @@ resolve_margin <- function(margin, part) {
     if (is.null(column$element)) known$value else known$value[[column$element]]
   }
   map_margin_columns(margin, resolve)
+}
+
+# A margin's table can be many times the size of its `recipe`, which is then all that is sent.
+without_table <- function(margin) {
+  if (!is.null(margin$recipe)) {
+    margin$coef <- NULL
+  }
+  margin
+}
+
+with_table <- function(margin) {
+  if (!is.null(margin$recipe)) {
+    margin$coef <- do.call(radial_coefficients, margin$recipe)
+  }
+  margin
 }
 
 # Applies `fun` to each of a margin's columns of rows.

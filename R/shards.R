@@ -37,8 +37,8 @@
 #'
 #' Each worker calls its own shard functions, and reads its own share of local Parquet files, which
 #' it must find at the same paths. Other Arrow data are read by the calling process and dealt out. A
-#' data frame is split once, and gives a fit with rows. Workers then return sums, and the columns
-#' from which knots are placed.
+#' data frame is split once, and gives a fit with rows. Workers then return sums. To place the
+#' knots of one variable they send about two bytes a value, and for several the columns themselves.
 #'
 #' `threads` is for each worker; by default those on one host share its cores. `device = "auto"` is
 #' the CPU. With `"cuda"` the workers on a host take its GPUs in turn, and one that has already used

@@ -28,8 +28,7 @@ summarise_variables <- function(rows, parsed, data) {
 
 # The minimum, median and maximum.
 column_figures <- function(rows, name) {
-  median <- rows$medians[[name]] %||% distinct_values(rows, name)$median
-  append(column_range(rows, name), median, 1)
+  append(column_range(rows, name), column_median(rows, name), 1)
 }
 
 three_figures <- function(x, threads) {

@@ -47,8 +47,8 @@ same version of fastgam, and must have loaded any other package whose basis the 
 
 Each worker calls its own shard functions, and reads its own share of local Parquet files, which
 it must find at the same paths. Other Arrow data are read by the calling process and dealt out. A
-data frame is split once, and gives a fit with rows. Workers then return sums, and the columns
-from which knots are placed.
+data frame is split once, and gives a fit with rows. Workers then return sums. To place the
+knots of one variable they send about two bytes a value, and for several the columns themselves.
 
 \code{threads} is for each worker; by default those on one host share its cores. \code{device = "auto"} is
 the CPU. With \code{"cuda"} the workers on a host take its GPUs in turn, and one that has already used

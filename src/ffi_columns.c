@@ -5,12 +5,68 @@
 
 static SEXP ffi_summarise(SEXP x, SEXP threads) {
   const fg_summary summary = fg_summarise(ffi_doubles(x, -1), XLENGTH(x), Rf_asInteger(threads));
+  double mean[2];
+  fg_divide_sum(summary, (double)(XLENGTH(x) - summary.missing), mean);
   const char *names[] = {"low", "high", "mean", "missing", ""};
   SEXP result = Rf_mkNamed(REALSXP, names);
   REAL(result)[0] = summary.low;
   REAL(result)[1] = summary.high;
-  REAL(result)[2] = summary.sum / (double)(XLENGTH(x) - summary.missing);
+  REAL(result)[2] = mean[0];
   REAL(result)[3] = (double)summary.missing;
+  return result;
+}
+
+static SEXP ffi_divided_sum(SEXP x, SEXP divisor, SEXP threads) {
+  const fg_summary summary = fg_summarise(ffi_doubles(x, -1), XLENGTH(x), Rf_asInteger(threads));
+  const double by = Rf_asReal(divisor);
+  SEXP result = Rf_allocVector(REALSXP, 2);
+  fg_divide_sum(summary, by, REAL(result));
+  return result;
+}
+
+static const double *finite_range(SEXP range) {
+  const double *ends = ffi_doubles(range, 2);
+  ffi_require(isfinite(ends[0]) && isfinite(ends[1]), "Only finite values can be sorted.");
+  return ends;
+}
+
+/* That of quantile(x, 0.5, type = 3), which rounds a half to the even rank. */
+static int64_t median_rank(int64_t n) { return (int64_t)fmax(nearbyint((double)n / 2), 1) - 1; }
+
+static SEXP ffi_median(SEXP x, SEXP range, SEXP threads) {
+  const double *values = ffi_doubles(x, -1);
+  const int64_t n = XLENGTH(x);
+  const double *ends = finite_range(range);
+  const int wanted = Rf_asInteger(threads);
+  double median = 0;
+  ffi_require(n > 0, "There is nothing to sort.");
+  ffi_call call;
+  ffi_begin(&call, R_NilValue);
+  ffi_end(&call, fg_select(values, n, ends, median_rank(n), wanted, &call.arena, &median));
+  return Rf_ScalarReal(median);
+}
+
+static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads) {
+  const double *values = ffi_doubles(x, -1);
+  const int64_t n = XLENGTH(x);
+  const int wanted = Rf_asInteger(threads);
+  const double centre = Rf_asReal(shift);
+  const fg_summary summary = fg_summarise(values, n, wanted);
+  const double ends[] = {summary.low, summary.high};
+  ffi_require(n == 0 || (!summary.missing && isfinite(ends[0]) && isfinite(ends[1])),
+              "Only finite values can be sorted.");
+  const char *names[] = {"values", "count", ""};
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
+  double *sorted = REAL(SET_VECTOR_ELT(result, 0, Rf_allocVector(REALSXP, n)));
+  fg_advise_huge_pages(sorted, sizeof(double) * n);
+  ffi_call call;
+  ffi_begin(&call, R_NilValue);
+  ffi_end(&call, fg_sort(values, n, ends, wanted, &call.arena, sorted));
+  fg_distinct distinct;
+  fg_find_distinct(sorted, n, centre, wanted, &distinct);
+  fg_close_gaps(&distinct, sorted);
+  SET_VECTOR_ELT(result, 1, Rf_ScalarReal((double)distinct.before[FG_PARTS]));
+  UNPROTECT(1);
   return result;
 }
 
@@ -44,23 +100,21 @@ static void free_column(void *data) { fg_arena_free(&((ordered_column *)data)->c
 
 /* The distinct values of x - shift at the ranks that `choose(count)` returns. The sorted copy
    stays out of R's heap, where it would bring on garbage collections. */
-static SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
+static SEXP ffi_order_statistics(SEXP x, SEXP range, SEXP shift, SEXP choose, SEXP threads) {
   const double *values = ffi_doubles(x, -1);
   const int64_t n = XLENGTH(x);
   const int wanted = Rf_asInteger(threads);
   const double centre = Rf_asReal(shift);
-  const fg_summary summary = fg_summarise(values, n, wanted);
-  ffi_require(!summary.missing && isfinite(summary.low) && isfinite(summary.high),
-              "Only finite values can be sorted.");
+  const double *ends = finite_range(range);
+  ffi_require(n > 0, "There is nothing to sort.");
 
   ordered_column column = {.choose = choose};
   ffi_begin(&column.call, R_NilValue);
   double *sorted = fg_take_dirty(&column.call.arena, n, sizeof(double));
-  const fg_status status = fg_sort(values, n, summary, wanted, &column.call.arena, sorted);
+  const fg_status status = fg_sort(values, n, ends, wanted, &column.call.arena, sorted);
   SEXP result = R_NilValue;
   if (status == FG_OK) {
-    /* quantile(x, 0.5, type = 3), which rounds a half to the even rank. */
-    column.median = sorted[(int64_t)fmax(nearbyint((double)n / 2), 1) - 1];
+    column.median = sorted[median_rank(n)];
     fg_find_distinct(sorted, n, centre, wanted, &column.distinct);
     result = R_ExecWithCleanup(pick_ranks, &column, free_column, &column);
   }
@@ -103,8 +157,8 @@ static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
   return result;
 }
 
-const R_CallMethodDef ffi_columns_entries[] = {FFI_ENTRY(ffi_summarise, 2),
-                                               FFI_ENTRY(ffi_order_statistics, 4),
-                                               FFI_ENTRY(ffi_text_order, 4),
-                                               FFI_ENTRY(ffi_constant, 3),
-                                               {0}};
+const R_CallMethodDef ffi_columns_entries[] = {
+    FFI_ENTRY(ffi_summarise, 2),       FFI_ENTRY(ffi_divided_sum, 3),
+    FFI_ENTRY(ffi_sorted_distinct, 3), FFI_ENTRY(ffi_order_statistics, 5),
+    FFI_ENTRY(ffi_median, 3),          FFI_ENTRY(ffi_text_order, 4),
+    FFI_ENTRY(ffi_constant, 3),        {0}};

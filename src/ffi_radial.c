@@ -3,6 +3,8 @@
 #include "basis/radial.h"
 #include "ffi.h"
 
+#include <R_ext/Random.h>
+
 /* The kernel matrix E as U diag(values) U', to rank k. With as many knots as k there is nothing
    to truncate, and `vectors` is E itself. */
 static SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threads) {
@@ -34,22 +36,61 @@ static SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threa
   return result;
 }
 
-/* A spline margin's `coef` for the functions whose kernel weights are the columns of `weights`. */
-static SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights) {
+/* A spline margin's `coef` for the functions whose kernel weights are the columns of `weights`, and
+   whose coefficients of 1, x, ... are those of `polynomial`. */
+static SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights, SEXP polynomial) {
   const fg_radial_function f = ffi_radial_function(radial);
   const int n = Rf_length(knots);
   const int width = Rf_ncols(weights);
   const int power = Rf_asInteger(degree);
+  const int terms = Rf_nrows(polynomial);
   const double *at = ffi_doubles(knots, -1);
   const double *columns = ffi_doubles(weights, (R_xlen_t)n * width);
-  ffi_require(fg_has_pieces(&f) && power > 0 && power <= FG_MAX_DEGREE, "There is no such table.");
+  const double *monomials = ffi_doubles(polynomial, (R_xlen_t)terms * width);
+  ffi_require(fg_has_pieces(&f) && power > 0 && power <= FG_MAX_DEGREE && terms <= power + 1,
+              "There is no such table.");
   SEXP result = Rf_alloc3DArray(REALSXP, width, power + 1, n + 1);
   memset(REAL(result), 0, sizeof(double) * XLENGTH(result));
   for (size_t j = 0; j < (size_t)width; j++) {
     fg_kernel_pieces(&f, at, n, power, columns + j * n, REAL(result) + j, width);
   }
+  fg_add_polynomials(at, n, power, monomials, terms, width, REAL(result));
   return result;
 }
 
-const R_CallMethodDef ffi_radial_entries[] = {
-    FFI_ENTRY(ffi_kernel_eigen, 4), FFI_ENTRY(ffi_kernel_pieces, 4), {0}};
+typedef struct {
+  int place, number;
+} moved;
+
+static moved *slot_of(moved *table, size_t slots, int place) {
+  size_t slot = (size_t)place * 2654435761U % slots;
+  while (table[slot].place && table[slot].place != place) slot = (slot + 1) % slots;
+  return table + slot;
+}
+
+/* sample.int(count, size) as it draws without hashing: each number drawn is replaced by the last.
+   Only the places that have changed are held, in a hash table. */
+static SEXP ffi_sample_ranks(SEXP count, SEXP size) {
+  int left = Rf_asInteger(count);
+  const int wanted = Rf_asInteger(size);
+  ffi_require(wanted >= 0 && wanted <= left, "A sample is too large.");
+  const size_t slots = 4 * (size_t)wanted + 1;
+  moved *table = (moved *)S_alloc((long)slots, sizeof *table);
+  SEXP result = PROTECT(Rf_allocVector(INTSXP, wanted));
+  GetRNGstate();
+  for (int i = 0; i < wanted; i++, left--) {
+    const int place = (int)R_unif_index(left) + 1;
+    const moved *last = slot_of(table, slots, left);
+    moved *drawn = slot_of(table, slots, place);
+    INTEGER(result)[i] = drawn->place ? drawn->number : place;
+    *drawn = (moved){place, last->place ? last->number : left};
+  }
+  PutRNGstate();
+  UNPROTECT(1);
+  return result;
+}
+
+const R_CallMethodDef ffi_radial_entries[] = {FFI_ENTRY(ffi_kernel_eigen, 4),
+                                              FFI_ENTRY(ffi_kernel_pieces, 5),
+                                              FFI_ENTRY(ffi_sample_ranks, 2),
+                                              {0}};

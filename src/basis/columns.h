@@ -6,17 +6,26 @@
 
 #include "core/arena.h"
 
-/* Over the values that are not NaN; `low` exceeds `high` if there are none. */
+/* Over the values that are not NaN; `low` exceeds `high` if there are none. `rest` is what
+   rounding took from the sum. */
 typedef struct {
-  double low, high, sum;
+  double low, high, sum, rest;
   int64_t missing;
 } fg_summary;
 
 fg_summary fg_summarise(const double *x, int64_t n, int threads);
 
-/* Sorts finite values, whose summary is given, into `sorted`. */
-fg_status fg_sort(const double *x, int64_t n, fg_summary summary, int threads, fg_arena *arena,
+/* Writes the sum over `divisor`, correctly rounded, and then what that rounding took. Which values
+   become equal when they are centred depends on the last bit of their mean. */
+void fg_divide_sum(fg_summary summary, double divisor, double *quotient);
+
+/* Sorts finite values into `sorted`. `range` has the least and the greatest. */
+fg_status fg_sort(const double *x, int64_t n, const double *range, int threads, fg_arena *arena,
                   double *sorted);
+
+/* The value that would then be at `rank`, which counts from 0. */
+fg_status fg_select(const double *x, int64_t n, const double *range, int64_t rank, int threads,
+                    fg_arena *arena, double *value);
 
 enum { FG_PARTS = 64 };
 
@@ -32,6 +41,9 @@ void fg_find_distinct(double *sorted, int64_t n, double shift, int threads, fg_d
 
 /* `rank` counts from 0, up to before[FG_PARTS]. */
 double fg_distinct_at(const fg_distinct *distinct, int64_t rank);
+
+/* Moves the parts together, at the start of the `values` in which they lie. */
+void fg_close_gaps(const fg_distinct *distinct, double *values);
 
 /* mgcv orders the points of a thin-plate spline in two or more dimensions by their coordinates
    as text, and its knots are a sample from that order. Writes one row number for each distinct

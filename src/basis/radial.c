@@ -88,6 +88,23 @@ void fg_kernel_pieces(const fg_radial_function *f, const double *knots, int n, i
   }
 }
 
+void fg_add_polynomials(const double *knots, int n, int degree, const double *polynomials,
+                        int terms, size_t width, double *table) {
+  for (int cell = 0; cell <= n; cell++) {
+    double *taylor = table + cell * (degree + 1) * width;
+    for (size_t j = 0; j < width; j++) {
+      side about = {0};
+      for (int k = 0; k < terms; k++) about.sum[k] = polynomials[k + j * terms];
+      move_origin(&about, terms - 1, knots[cell > 0 ? cell - 1 : 0]);
+      for (int k = 0; k < terms; k++) taylor[k * width + j] += about.sum[k];
+    }
+    /* Beyond the knots a polyharmonic spline's higher powers cancel, but for rounding that
+       extrapolation would magnify. The other tables have no inputs there. */
+    if (cell == 0 || cell == n)
+      memset(taylor + terms * width, 0, sizeof *taylor * (degree + 1 - terms) * width);
+  }
+}
+
 fg_status fg_kernel_matrix(const fg_knot_kernel *kernel, fg_arena *arena, double *matrix) {
   const fg_kernels *simd = fg_supported_kernels(0);
   fg_margin basis = kernel->basis;

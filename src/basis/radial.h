@@ -41,6 +41,10 @@ int fg_has_pieces(const fg_radial_function *f);
 void fg_kernel_pieces(const fg_radial_function *f, const double *knots, int n, int degree,
                       const double *weights, double *taylor, size_t step);
 
+/* Adds `width` polynomials, of `terms` coefficients each, to such a table whose step is `width`. */
+void fg_add_polynomials(const double *knots, int n, int degree, const double *polynomials,
+                        int terms, size_t width, double *table);
+
 enum { FG_MAX_DEGREE = 15 };
 
 #endif

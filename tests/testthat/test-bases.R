@@ -90,7 +90,21 @@ test_that("order statistics are sort()'s, on awkward distributions", {
       found <- distinct_values(new_rows(list(x = x), 2), "x", seq_len)
       expect_identical(found$values, sort(unique(x)))
       expect_identical(found$median, unname(quantile(x, 0.5, type = 3)))
+      expect_identical(column_median(new_rows(list(x = x), 2), "x"), found$median)
     }
+  }
+})
+
+test_that("ranks are sampled as sample.int() samples them", {
+  for (count in c(50, 51, 300, 1e5)) {
+    expect_identical(with_seed(3, sample_ranks(count, 50)), with_seed(3, sample.int(count, 50)))
+  }
+})
+
+test_that("a mean is correctly rounded, whatever the order of the values", {
+  x <- withr::with_seed(1, c(1e15, -1e15, sample(1e6, 50001) / 1024))
+  for (values in list(x, sort(x), rev(x))) {
+    expect_identical(column_mean(new_rows(list(x = values), 2), "x"), sum(x[-(1:2)]) / length(x))
   }
 })
 

@@ -37,6 +37,42 @@ for (kind in cluster_kinds) {
     }
   })
 
+  test_that(paste("workers rank distinct values as sort() does:", kind), {
+    withr::local_seed(1)
+    n <- 30000
+    d <- data.frame(
+      even = runif(n),
+      sorted = sort(rcauchy(n)),
+      tied = round(rnorm(n), 3),
+      few = rpois(n, 3),
+      near = round(runif(n), 2) - round(runif(n), 4),
+      spread = 2^runif(n, -1000, 1000),
+      huge = runif(n, -1, 1) * 8e307,
+      tiny = sample(9000, n, TRUE) * 5e-324,
+      lopsided = c(runif(n / 2), numeric(n / 2))
+    )
+    for (shards in list(unname(split(d, seq_len(n) %/% 7001)), list(d))) {
+      in_session(function(session) {
+        pool <- open_pool(session, cluster, 1)
+        templates <- load_shards(pool, list_shards(shards, names(d)), names(d))
+        rows <- new_sharded_rows(pool, templates, session)
+        for (name in names(d)) {
+          centre <- if (name == "huge") 0 else column_mean(rows, name)
+          expected <- sort(unique(c(-1, d[[name]]) - centre))
+          found <- distinct_values(rows, name, seq_len, centre, extra = -1)
+          expect_identical(found$values, expected)
+          some <- function(count) c(count, 1, ceiling(count * (5:1) / 7))
+          expected <- sort(unique(as.double(d[[name]])))
+          expect_identical(
+            distinct_values(rows, name, some)$values,
+            expected[some(length(expected))]
+          )
+        }
+        expect_identical(column_mean(rows, "near"), column_mean(new_rows(d, 1), "near"))
+      })
+    }
+  })
+
   if (kind == "mirai") {
     test_that("a message that goes to a worker twice over is delivered to another", {
       in_session(function(session) {
@@ -46,7 +82,7 @@ for (kind in cluster_kinds) {
         first <- exchange(pool, list(message), serve, pool$key, pool$round <- pool$round + 1)[[1]]
         exchange(pool, list(NULL), answer, pool$key)
         second <- redeliver(pool, message)
-        expect_setequal(c(unserialize(first)$worker, unserialize(second)$worker), pool$workers)
+        expect_setequal(c(unpack_reply(first)$worker, unpack_reply(second)$worker), pool$workers)
         expect_null(redeliver(pool, message))
       })
     })
