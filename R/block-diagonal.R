@@ -11,22 +11,22 @@ column_spans <- function(blocks) spans(vapply(blocks, ncol, 0))
 
 transposed <- function(blocks) lapply(blocks, t)
 
-# B x.
-block_times <- function(blocks, x) {
-  x <- as.matrix(x)
-  parts <- Map(function(block, at) block %*% x[at, , drop = FALSE], blocks, column_spans(blocks))
-  do.call(rbind, parts)
+# B x, or B' x.
+block_times <- function(blocks, x, transpose = FALSE) {
+  .Call(ffi_blocks_times, blocks, as.matrix(x), transpose)
+}
+
+# x B, or x B'.
+times_block <- function(x, blocks, transpose = FALSE, symmetric = FALSE) {
+  .Call(ffi_by_blocks, x, blocks, transpose, symmetric)
 }
 
 # B x C.
-block_between <- function(left, x, right) {
-  block_times(left, t(block_times(transposed(right), t(x))))
-}
+block_between <- function(left, x, right) block_times(left, times_block(x, right))
 
-# B x B', for symmetric x.
-block_sandwich <- function(blocks, x) {
-  x <- block_times(blocks, t(block_times(blocks, x)))
-  (x + t(x)) / 2
+# B x B', or B' x B, for symmetric x.
+block_sandwich <- function(blocks, x, transpose = FALSE) {
+  times_block(block_times(blocks, x, transpose), blocks, !transpose, symmetric = TRUE)
 }
 
 as_dense <- function(blocks) {
@@ -37,14 +37,4 @@ as_dense <- function(blocks) {
     dense[rows[[i]], columns[[i]]] <- blocks[[i]]
   }
   dense
-}
-
-# A matrix whose cross-product is `gram`, with one row for each of its dimensions.
-gram_root <- function(gram, tolerance = -1) {
-  size <- sqrt(pmax(diag(gram), 0))
-  size[size == 0] <- 1
-  # The warning says only that the rank is not full.
-  root <- suppressWarnings(chol(gram / outer(size, size), pivot = TRUE, tol = tolerance))
-  root <- root[seq_len(attr(root, "rank")), order(attr(root, "pivot")), drop = FALSE]
-  root * rep(size, each = nrow(root))
 }

@@ -5,7 +5,7 @@ posterior <- function(model, fit) {
   penalised <- fit$gram + penalty_matrix(model, fit$sp)
   root <- explaining("numerical", "The fit's information matrix is singular", chol(penalised))
   covariance <- chol2inv(root)
-  influence <- covariance %*% fit$gram
+  influence <- times(covariance, fit$gram)
   reported <- block_between(model$forward, influence, model$inverse)
   edf <- diag(reported)
   list(
@@ -21,10 +21,10 @@ posterior <- function(model, fit) {
 # The fields of a gam that describe its coefficients' uncertainty.
 covariance_fields <- function(model, fit, post, scale) {
   to_gam <- function(covariance) block_sandwich(model$forward, covariance)
-  root <- t(block_times(transposed(model$inverse), t(gram_root(fit$gram))))
+  root <- times_block(gram_root(fit$gram), model$inverse)
   fields <- list(
     Vp = scale * to_gam(post$covariance),
-    Ve = scale * to_gam(post$influence %*% post$covariance),
+    Ve = scale * to_gam(symmetric_outer(post$influence, post$covariance)),
     edf = post$edf,
     edf1 = post$edf1,
     F = post$F,
@@ -35,11 +35,12 @@ covariance_fields <- function(model, fit, post, scale) {
   }
   correction <- smoothing_uncertainty(model, fit, post$root, scale)
   corrected <- scale * post$covariance + correction$covariance
-  edf2 <- diag(block_between(model$forward, corrected %*% fit$gram, model$inverse)) / scale
+  half <- block_times(model$forward, corrected)
+  edf2 <- rowSums(half * block_times(model$inverse, fit$gram, transpose = TRUE)) / scale
   c(
     fields,
     list(
-      Vc = to_gam(corrected),
+      Vc = times_block(half, model$forward, transpose = TRUE, symmetric = TRUE),
       edf2 = if (sum(edf2) > sum(post$edf1)) post$edf1 else edf2,
       V.sp = correction$sp_covariance,
       db.drho = block_times(model$forward, fit$jacobian)
@@ -61,15 +62,21 @@ outer_uncertainty <- function(fit, ridge = 0.1) {
 # The inverse of the Cholesky factor that crossprod(root) has in gam()'s basis and order, taken back
 # to the working basis.
 gam_whitening <- function(inverse, root) {
-  inverse <- as_dense(inverse)
-  p <- nrow(inverse)
-  if (ncol(inverse) > p) {
-    inverse <- inverse[, qr(inverse, tol = 1e-12)$pivot[seq_len(p)], drop = FALSE]
-  }
-  t(backsolve(qr.R(qr(root %*% inverse, tol = 0)), t(inverse), transpose = TRUE))
+  inverse <- lapply(inverse, function(block) {
+    rank <- nrow(block)
+    if (ncol(block) == rank) {
+      block
+    } else {
+      block[, qr(block, tol = 1e-12)$pivot[seq_len(rank)], drop = FALSE]
+    }
+  })
+  divide_by_triangle(as_dense(inverse), times_block(root, inverse))
 }
 
-half_upper <- function(size) upper.tri(diag(size)) + diag(0.5, size)
+half_upper <- function(size) {
+  weights <- rep(rep(c(1, 0.5, 0), size), rbind(seq_len(size) - 1, 1, size - seq_len(size)))
+  matrix(weights, size)
+}
 
 # The correction of Wood, Pya and Saefken (2016) for having estimated the smoothing parameters.
 smoothing_uncertainty <- function(model, fit, root, scale) {
@@ -87,22 +94,24 @@ smoothing_uncertainty <- function(model, fit, root, scale) {
   changes <- vapply(
     rho,
     function(j) {
-      penalty <- penalty_matrix(model, fit$sp * (model$owner == j - 1))
-      own <- diag(penalty) > 0
+      sp <- fit$sp * (model$owner == j - 1)
+      diagonal <- drop(model$penalties %*% sp)
+      own <- diagonal > 0
       rows <- whitening[own, , drop = FALSE]
       pulled <- if (length(model$coupled) > 0) {
-        penalty[own, own] %*% rows
+        times(penalty_matrix(model, sp)[own, own, drop = FALSE], rows)
       } else {
-        diag(penalty)[own] * rows
+        diagonal[own] * rows
       }
-      triangle * crossprod(rows, pulled)
+      triangle * symmetric_cross(rows, pulled)
     },
     numeric(p^2)
   )
   own <- rho + length(fit$theta)
-  mixed <- changes %*% t(chol(result$sp_covariance[own, own]))
+  dim(changes) <- c(p^2, length(rho))
+  mixed <- times(changes, t(chol(result$sp_covariance[own, own])))
   dim(mixed) <- c(p, p * length(rho))
   result$covariance <- result$covariance +
-    scale * whitening %*% tcrossprod(tcrossprod(mixed), whitening)
+    scale * block_sandwich(list(whitening), symmetric_outer(mixed))
   result
 }

@@ -28,17 +28,21 @@ diagonalise <- function(penalties, ranks, size) {
   root <- sqrt(total$values[range])
   whitening <- basis$forward[, range, drop = FALSE] * rep(1 / root, each = size)
   whitened <- Map(
-    function(penalty, norm) crossprod(whitening, penalty %*% whitening) / norm,
+    function(penalty, norm) block_sandwich(list(whitening), penalty / norm, transpose = TRUE),
     penalties,
     norms
   )
   generic <- sqrt(seq_along(penalties) + pi) %% 1
   rotation <- eigen(Reduce(`+`, Map(`*`, whitened, generic)), symmetric = TRUE)$vectors
-  basis$forward[, range] <- whitening %*% rotation
-  basis$inverse[range, ] <- crossprod(rotation, root * basis$inverse[range, , drop = FALSE])
-  rotated <- lapply(whitened, function(penalty) crossprod(rotation, penalty %*% rotation))
-  rests <- lapply(rotated, function(penalty) `diag<-`(penalty + t(penalty), 0) / 2)
-  coupled <- max(abs(unlist(rests))) > 1e-6
+  basis$forward[, range] <- times(whitening, rotation)
+  basis$inverse[range, ] <- block_times(
+    list(rotation),
+    root * basis$inverse[range, , drop = FALSE],
+    transpose = TRUE
+  )
+  rotated <- lapply(whitened, block_sandwich, blocks = list(rotation), transpose = TRUE)
+  rests <- lapply(rotated, `diag<-`, 0)
+  coupled <- max(vapply(rests, norm, 0, type = "M")) > 1e-6
   if (coupled) {
     basis$couplings <- Map(`*`, rests, norms)
   }

@@ -11,10 +11,12 @@ with_session <- function(device, threads, control, work) {
   if (session$device == "cuda") {
     require_gpu()
   }
-  # The p x p algebra is too small to gain from a threaded BLAS, whose idle threads would compete
-  # with ours and whose results depend on their number.
+  # Our threads share the p x p algebra. The BLAS's own would compete with them, and its results
+  # depend on their number.
   blas_threads <- .Call(ffi_blas_threads, 1L)
+  algebra_threads <- .Call(ffi_algebra_threads, session$threads)
   on.exit({
+    .Call(ffi_algebra_threads, algebra_threads)
     for (handle in session$handles) {
       .Call(ffi_engine_close, handle)
     }

@@ -44,7 +44,7 @@ working_model <- function(design, engine, response, criterion) {
   restricted <- criterion$method == "REML"
   model <- list(
     blocks = design$blocks,
-    maps = Map(`%*%`, design$maps, part("forward")),
+    maps = Map(times, design$maps, part("forward")),
     forward = part("forward"),
     inverse = part("inverse"),
     log_jacobian = restricted * reduced$log_jacobian,
@@ -82,8 +82,8 @@ identify_columns <- function(gram, maps, bases) {
   )
   # The raw parametric columns are centred, and so safe to square; gam()'s are not.
   raw <- diag(nrow(maps[[1]]))
-  root <- gram_root(block_sandwich(transposed(c(list(raw), null_maps[-1])), gram), 1e-11)
-  columns <- t(block_times(list(t(null_maps[[1]]), diag(ncol(root) - nrow(raw))), t(root)))
+  root <- gram_root(block_sandwich(c(list(raw), null_maps[-1]), gram, transpose = TRUE), 1e-11)
+  columns <- times_block(root, list(null_maps[[1]], diag(ncol(root) - nrow(raw))))
   own <- column_spans(null_maps)
   later <- own[[1]][colnames(maps[[1]])[is_null[[1]]] != "(Intercept)"]
   preference <- order(seq_len(ncol(columns)) %in% later)
@@ -124,7 +124,7 @@ keep_columns <- function(basis, keep) {
 # coefficients nearest to a constant `level` in case that step leaves the range of the link.
 starting_values <- function(model, design, raw_gram, raw_score, level) {
   information <- unlist(Map(
-    function(map, at) colSums(map * (raw_gram[at, at, drop = FALSE] %*% map)),
+    function(map, at) colSums(map * times(raw_gram[at, at, drop = FALSE], map)),
     design$maps,
     row_spans(design$maps)
   ))
@@ -133,11 +133,11 @@ starting_values <- function(model, design, raw_gram, raw_score, level) {
   free <- design$sp < 0
   # A penalty of exactly zero would change the null space, so zero stands for negligible.
   sp <- ifelse(free, guess, ifelse(design$sp == 0, 1e-16 * guess, design$sp))
-  gram <- block_sandwich(transposed(model$maps), raw_gram)
+  gram <- block_sandwich(model$maps, raw_gram, transpose = TRUE)
   diag(gram) <- diag(gram) * (1 + 1e-10)
   gram <- gram + penalty_matrix(model, pmax(sp, 1e-3 * guess)[design$links])
   root <- explaining("numerical", "The model's columns are too nearly collinear", chol(gram))
-  scores <- block_times(transposed(model$maps), cbind(raw_score, raw_gram[, 1] * level))
+  scores <- block_times(model$maps, cbind(raw_score, raw_gram[, 1] * level), transpose = TRUE)
   solved <- backsolve(root, backsolve(root, scores, transpose = TRUE))
   list(
     beta = solved[, 1],

@@ -33,6 +33,10 @@ static SEXP ffi_blas_threads(SEXP threads) {
   return Rf_ScalarInteger(fg_set_blas_threads(Rf_asInteger(threads)));
 }
 
+static SEXP ffi_algebra_threads(SEXP threads) {
+  return Rf_ScalarInteger(fg_set_algebra_threads(Rf_asInteger(threads)));
+}
+
 static SEXP ffi_gpu_info(SEXP home) {
   const char *folder = ffi_string(home);
   ffi_call call;
@@ -110,6 +114,8 @@ static SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
 }
 
 const R_CallMethodDef ffi_devices_entries[] = {
-    FFI_ENTRY(ffi_cpu_info, 0),     FFI_ENTRY(ffi_blas_threads, 1),  FFI_ENTRY(ffi_gpu_info, 1),
-    FFI_ENTRY(ffi_gpu_counters, 0), FFI_ENTRY(ffi_arena_account, 1), FFI_ENTRY(ffi_cuda_compile, 2),
-    FFI_ENTRY(ffi_gpu_choose, 1),   FFI_ENTRY(ffi_memory_limit, 0),  {0}};
+    FFI_ENTRY(ffi_cpu_info, 0),      FFI_ENTRY(ffi_blas_threads, 1),
+    FFI_ENTRY(ffi_gpu_info, 1),      FFI_ENTRY(ffi_gpu_counters, 0),
+    FFI_ENTRY(ffi_arena_account, 1), FFI_ENTRY(ffi_cuda_compile, 2),
+    FFI_ENTRY(ffi_gpu_choose, 1),    FFI_ENTRY(ffi_algebra_threads, 1),
+    FFI_ENTRY(ffi_memory_limit, 0),  {0}};

@@ -1,4 +1,5 @@
-/* BLAS and LAPACK behind C signatures. Column-major; never call these from a parallel region. */
+/* Dense algebra, which src/algebra provides. Matrices are column-major. Never call these from a
+   parallel region. */
 #ifndef FG_DENSE_H
 #define FG_DENSE_H
 
@@ -10,6 +11,13 @@
 void fg_gemm(const char *ops, int m, int n, int k, double alpha, const double *a, int lda,
              const double *b, int ldb, double beta, double *c, int ldc);
 
+/* c = op(a) op(b), which is n by n, in at least its lower triangle. */
+void fg_gemm_lower(const char *ops, int n, int k, const double *a, int lda, const double *b,
+                   int ldb, double *c, int ldc);
+
+/* Copies one triangle of a square matrix over the other. */
+void fg_mirror(size_t n, double *a, int from_upper);
+
 /* y = alpha op(a) x + beta y, for a of m by n. `op` is "N" or "T". */
 void fg_gemv(const char *op, int m, int n, double alpha, const double *a, const double *x,
              double beta, double *y);
@@ -20,11 +28,19 @@ double fg_dot(size_t n, const double *x, const double *y);
 double fg_trace(size_t n, const double *a);
 double fg_trace_of_product(size_t n, const double *a, const double *b);
 
-/* The lower Cholesky factor, in place. Returns 0 unless `a` is positive definite. */
+/* The lower Cholesky factor, in place, spoiling the upper triangle. Returns 0 unless `a` is
+   positive definite. */
 int fg_cholesky(int n, double *a);
 void fg_cholesky_solve(int n, const double *factor, int n_rhs, double *b);
-/* Replaces a factor by the whole inverse. */
-void fg_cholesky_invert(int n, double *factor);
+void fg_cholesky_invert(int n, const double *factor, double *inverse);
+
+enum { FG_QR_WORK = 32 };
+
+/* Leaves the R factor of `a`, which is m by n, in its upper triangle. `work` has FG_QR_WORK doubles
+   for each column. */
+void fg_qr(int m, int n, double *a, int ld, double *work);
+/* b = b triangle^-1, for b of `rows` by n. */
+void fg_divide_by_upper(int n, const double *triangle, int rows, double *b);
 
 /* Eigenvalues in ascending order; the vectors replace `a`. */
 fg_status fg_eigen(int n, double *a, double *values);

@@ -26,23 +26,19 @@ static void map_other_levels(const fg_model *model, int to_raw, int count, const
   }
 }
 
+static fg_pieces map_of(const fg_model *model, int transposed) {
+  return (fg_pieces){model->n_pieces, model->pieces, transposed};
+}
+
 void fg_to_raw(const fg_model *model, int count, const double *working, double *raw) {
   const int q = model->design->columns;
   memset(raw, 0, sizeof(double) * q * count);
-  for (int i = 0; i < model->n_pieces; i++) {
-    const fg_piece *t = &model->pieces[i];
-    fg_gemm("NN", t->raw_count, count, t->count, 1, t->matrix, t->raw_count, working + t->first,
-            model->p, 0, raw + t->raw_first, q);
-  }
+  fg_pieces_times(map_of(model, 0), count, working, model->p, raw, q);
   map_other_levels(model, 1, count, working, raw);
 }
 
 void fg_from_raw(const fg_model *model, int count, const double *raw, double *working) {
-  for (int i = 0; i < model->n_pieces; i++) {
-    const fg_piece *t = &model->pieces[i];
-    fg_gemm("TN", t->count, count, t->raw_count, 1, t->matrix, t->raw_count, raw + t->raw_first,
-            model->design->columns, 0, working + t->first, model->p);
-  }
+  fg_pieces_times(map_of(model, 1), count, raw, model->design->columns, working, model->p);
   map_other_levels(model, 0, count, raw, working);
 }
 
@@ -50,19 +46,10 @@ void fg_form_to_raw(const fg_model *model, const double *working, double *raw, d
   const size_t q = model->design->columns;
   fg_to_raw(model, model->p, working, scratch);
   memset(raw, 0, sizeof(double) * q * q);
-  for (int i = 0; i < model->n_pieces; i++) {
-    const fg_piece *t = &model->pieces[i];
-    fg_gemm("NT", (int)q, t->raw_count, t->count, 1, scratch + t->first * q, (int)q, t->matrix,
-            t->raw_count, 0, raw + t->raw_first * q, (int)q);
-  }
+  fg_times_pieces((int)q, scratch, map_of(model, 0), 1, raw);
 }
 
 void fg_gram_from_raw(const fg_model *model, const double *raw, double *working, double *scratch) {
-  const size_t p = model->p;
   fg_from_raw(model, model->design->columns, raw, scratch);
-  for (int i = 0; i < model->n_pieces; i++) {
-    const fg_piece *t = &model->pieces[i];
-    fg_gemm("NN", (int)p, t->count, t->raw_count, 1, scratch + t->raw_first * p, (int)p, t->matrix,
-            t->raw_count, 0, working + t->first * p, (int)p);
-  }
+  fg_times_pieces(model->p, scratch, map_of(model, 1), 1, working);
 }

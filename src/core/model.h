@@ -6,14 +6,7 @@
 
 #include "arena.h"
 #include "engine.h"
-
-/* A diagonal block of T, where X T is the working model matrix. If the design has levels, the last
-   piece stands for each of them in turn. */
-typedef struct {
-  int raw_first, raw_count;
-  int first, count;
-  const double *matrix; /* raw_count by count */
-} fg_piece;
+#include "pieces.h"
 
 /* FG_GCV with a known scale is UBRE. */
 typedef enum { FG_REML, FG_ML, FG_GCV } fg_method;
@@ -23,6 +16,8 @@ typedef struct fg_system fg_system;
 typedef struct fg_model {
   const fg_design *design;
   int p;
+  /* The blocks of T, where X T is the working model matrix. If the design has levels, the last
+     stands for each of them in turn. */
   int n_pieces;
   const fg_piece *pieces;
 

@@ -36,6 +36,7 @@ fg_status fg_mix_nodes(const fg_mixture *mixture, fg_context *context, fg_arena 
                        double *total) {
   const fg_nodes *nodes = &mixture->nodes;
   const size_t entries = (size_t)nodes->p * nodes->p;
+  double *factor = fg_doubles(arena, nodes->diagonals ? entries : 0);
   double *inverse = fg_doubles(arena, nodes->diagonals ? entries : 0);
   FG_TRY(fg_arena_status(arena));
   fg_gemm("TN", nodes->p, nodes->p, nodes->count, 1, mixture->spread, nodes->count, mixture->spread,
@@ -44,8 +45,8 @@ fg_status fg_mix_nodes(const fg_mixture *mixture, fg_context *context, fg_arena 
     FG_TRY(fg_poll(context));
     const double *covariance = matrix_of(nodes, m);
     if (nodes->diagonals) {
-      if (!factor_node(nodes, m, inverse)) return fg_singular_node(context);
-      fg_cholesky_invert(nodes->p, inverse);
+      if (!factor_node(nodes, m, factor)) return fg_singular_node(context);
+      fg_cholesky_invert(nodes->p, factor, inverse);
       covariance = inverse;
     }
     const double weight = mixture->weights[m];

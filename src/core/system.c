@@ -1,7 +1,5 @@
 #include "system.h"
 
-#include <string.h>
-
 #include "dense.h"
 
 fg_system *fg_system_new(const fg_model *model, fg_arena *arena) {
@@ -25,8 +23,7 @@ double fg_factor_log_det(int n, const double *reduced) {
 
 void fg_invert_for_method(int n, const int *penalised, const double *reduced, double *inverse) {
   if (n == 0) return;
-  memcpy(inverse, reduced, sizeof(double) * n * n);
-  fg_cholesky_invert(n, inverse);
+  fg_cholesky_invert(n, reduced, inverse);
   for (size_t j = 0; penalised && j < (size_t)n; j++) {
     if (!penalised[j]) inverse[j * (n + 1)] = 0;
   }

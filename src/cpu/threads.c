@@ -33,10 +33,30 @@ int fg_threads_for(int wanted, int64_t tasks) {
   return wanted > 1 ? wanted : 1;
 }
 
+typedef int blas_query(void);
+
+static blas_query *find_query(const char *name) {
+  blas_query *query = NULL;
+  *(void **)&query = dlsym(RTLD_DEFAULT, name);
+  return query;
+}
+
+static int algebra_threads = 1;
+
+int fg_algebra_threads(int64_t tasks) { return fg_threads_for(algebra_threads, tasks); }
+
+/* An OpenBLAS built without threads may have no locks, and any has buffers for only so many. */
+int fg_set_algebra_threads(int threads) {
+  blas_query *is_threaded = find_query("openblas_get_parallel");
+  const int most = is_threaded && !is_threaded() ? 1 : 32;
+  const int before = algebra_threads;
+  algebra_threads = threads < most ? threads : most;
+  return before;
+}
+
 int fg_set_blas_threads(int threads) {
-  int (*get)(void) = NULL;
+  blas_query *get = find_query("openblas_get_num_threads");
   void (*set)(int) = NULL;
-  *(void **)&get = dlsym(RTLD_DEFAULT, "openblas_get_num_threads");
   *(void **)&set = dlsym(RTLD_DEFAULT, "openblas_set_num_threads");
   if (!get || !set) return 0;
   const int before = get();

@@ -19,6 +19,11 @@ int fg_threads_for(int wanted, int64_t tasks);
 
 int fg_thread_index(void);
 
+/* How many threads may call the BLAS at once, on `tasks` pieces of work. */
+int fg_algebra_threads(int64_t tasks);
+/* Returns the old number. */
+int fg_set_algebra_threads(int threads);
+
 /* Sets the thread count of the BLAS, if it is OpenBLAS, and returns the old one, or else 0. */
 int fg_set_blas_threads(int threads);
 

@@ -1,25 +1,11 @@
-#define USE_FC_LEN_T
-#include "dense.h"
-
-#include <R_ext/BLAS.h>
-#include <R_ext/Lapack.h>
-
-#include "arena.h"
-
-static int leading(int rows) { return rows > 0 ? rows : 1; }
-
-void fg_gemm(const char *ops, int m, int n, int k, double alpha, const double *a, int lda,
-             const double *b, int ldb, double beta, double *c, int ldc) {
-  if (m == 0 || n == 0) return;
-  lda = leading(lda);
-  ldb = leading(ldb);
-  F77_CALL(dgemm)(ops, ops + 1, &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &ldc FCONE FCONE);
-}
+/* Work that is too slight for threads. */
+#include "core/arena.h"
+#include "tiles.h"
 
 void fg_gemv(const char *op, int m, int n, double alpha, const double *a, const double *x,
              double beta, double *y) {
   const int one = 1;
-  const int lda = leading(m);
+  const int lda = m > 0 ? m : 1;
   F77_CALL(dgemv)(op, &m, &n, &alpha, a, &lda, x, &one, &beta, y, &one FCONE);
 }
 
@@ -47,25 +33,6 @@ double fg_trace_of_product(size_t n, const double *a, const double *b) {
     for (size_t i = 0; i < n; i++) sum += a[i + j * n] * b[j + i * n];
   }
   return sum;
-}
-
-int fg_cholesky(int n, double *a) {
-  int info = 0;
-  F77_CALL(dpotrf)("L", &n, a, &n, &info FCONE);
-  return info == 0;
-}
-
-void fg_cholesky_solve(int n, const double *factor, int n_rhs, double *b) {
-  int info = 0;
-  F77_CALL(dpotrs)("L", &n, &n_rhs, factor, &n, b, &n, &info FCONE);
-}
-
-void fg_cholesky_invert(int n, double *factor) {
-  int info = 0;
-  F77_CALL(dpotri)("L", &n, factor, &n, &info FCONE);
-  for (size_t j = 0; j < (size_t)n; j++) {
-    for (size_t i = 0; i < j; i++) factor[i + j * n] = factor[j + i * n];
-  }
 }
 
 fg_status fg_eigen(int n, double *a, double *values) {

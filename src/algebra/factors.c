@@ -1,0 +1,140 @@
+/* Cholesky and QR factors. */
+#include <string.h>
+
+#include "tiles.h"
+
+enum { SMALL = 128, WIDEST_PANEL = FG_QR_WORK };
+
+/* b = b op(a)^-1, for a triangle of n by n and `rows` rows of b. */
+static void divide_rows(const char *triangle, const char *op, int n, const double *a, int lda,
+                        int rows, double *b, int ldb) {
+  const double one = 1;
+  const fg_cuts cuts = fg_cut(rows, SMALL);
+  FG_PARALLEL_FOR(fg_algebra_threads(cuts.count), schedule(dynamic))
+  for (int i = 0; i < cuts.count; i++) {
+    const int count = fg_span_of(cuts, i);
+    F77_CALL(dtrsm)
+    ("R", triangle, op, "N", &count, &n, &one, a, &lda, b + (size_t)i * cuts.step,
+     &ldb FCONE FCONE FCONE FCONE);
+  }
+}
+
+void fg_divide_by_upper(int n, const double *triangle, int rows, double *b) {
+  if (n > 0) divide_rows("U", "N", n, triangle, n, rows, b, rows);
+}
+
+int fg_cholesky(int n, double *a) {
+  const fg_cuts cuts = fg_cut(n, n > 4 * SMALL ? SMALL : 4 * SMALL);
+  for (int j = 0; j < cuts.count; j++) {
+    const int width = fg_span_of(cuts, j);
+    const int rest = n - j * cuts.step - width;
+    double *corner = a + (size_t)j * cuts.step * (n + 1);
+    double *below = corner + width;
+    int info = 0;
+    F77_CALL(dpotrf)("L", &width, corner, &n, &info FCONE);
+    if (info != 0) return 0;
+    if (rest == 0) break;
+    divide_rows("L", "T", width, corner, n, rest, below, n);
+    fg_product_lower(
+        &(fg_product){"NT", width, -1, 1, below, below, below + (size_t)width * n, n, n, n}, rest);
+  }
+  return 1;
+}
+
+void fg_cholesky_solve(int n, const double *factor, int n_rhs, double *b) {
+  const fg_cuts cuts = fg_cut(n_rhs, SMALL);
+  FG_PARALLEL_FOR(fg_algebra_threads(cuts.count), schedule(dynamic))
+  for (int j = 0; j < cuts.count; j++) {
+    const int count = fg_span_of(cuts, j);
+    int info = 0;
+    F77_CALL(dpotrs)("L", &n, &count, factor, &n, b + (size_t)j * cuts.step * n, &n, &info FCONE);
+  }
+}
+
+/* Fills the lower tiles of x with those of the factor's inverse. Once the diagonal ones are known,
+   a column of tiles needs only products, and no other column. */
+static void invert_factor(fg_cuts cuts, const double *factor, double *x) {
+  const int n = cuts.size;
+  const double minus_one = -1;
+  FG_PARALLEL_FOR(fg_algebra_threads(cuts.count), schedule(dynamic))
+  for (int j = 0; j < cuts.count; j++) {
+    const int width = fg_span_of(cuts, j);
+    const size_t corner = (size_t)j * cuts.step * (n + 1);
+    int info = 0;
+    for (size_t k = 0; k < (size_t)width; k++) {
+      memset(x + corner + k * n, 0, sizeof(double) * k);
+      memcpy(x + corner + k * (n + 1), factor + corner + k * (n + 1), sizeof(double) * (width - k));
+    }
+    F77_CALL(dtrtri)("L", "N", &width, x + corner, &n, &info FCONE FCONE);
+  }
+  FG_PARALLEL_FOR(fg_algebra_threads(cuts.count - 1), schedule(dynamic))
+  for (int j = 0; j < cuts.count - 1; j++) {
+    const size_t left = (size_t)j * cuts.step;
+    for (int i = j + 1; i < cuts.count; i++) {
+      const size_t top = (size_t)i * cuts.step;
+      const int height = fg_span_of(cuts, i);
+      const fg_product sum = {"NN", (int)(top - left), 1, 0, factor + left * n, x + left, x, n, n,
+                              n};
+      fg_product_tile(&sum, top, height, left, cuts.step);
+      F77_CALL(dtrmm)
+      ("L", "L", "N", "N", &height, &cuts.step, &minus_one, x + top * (n + 1), &n,
+       x + top + left * n, &n FCONE FCONE FCONE FCONE);
+    }
+  }
+}
+
+/* The inverse is x'x. Its tiles go above the diagonal, where x has none, and those on it last. */
+void fg_cholesky_invert(int n, const double *factor, double *inverse) {
+  const fg_cuts cuts = fg_cut(n, n > 1000 ? SMALL : 48);
+  const double one = 1;
+  double *x = inverse;
+  invert_factor(cuts, factor, x);
+  FG_PARALLEL_FOR(fg_algebra_threads(n < SMALL ? 1 : cuts.count * cuts.count / 4),
+                  schedule(dynamic))
+  for (int t = 0; t < cuts.count * cuts.count; t++) {
+    const int i = t % cuts.count;
+    const int j = t / cuts.count;
+    const size_t left = (size_t)j * cuts.step;
+    const fg_product sum = {"TN", n - (int)left, 1, 0, x + left, x + left, inverse, n, n, n};
+    if (i < j) fg_product_tile(&sum, (size_t)i * cuts.step, cuts.step, left, fg_span_of(cuts, j));
+  }
+  FG_PARALLEL_FOR(fg_algebra_threads(n < SMALL ? 1 : cuts.count), schedule(dynamic))
+  for (int j = 0; j < cuts.count; j++) {
+    const int width = fg_span_of(cuts, j);
+    const int rest = n - j * cuts.step - width;
+    double *corner = x + (size_t)j * cuts.step * (n + 1);
+    int info = 0;
+    F77_CALL(dlauum)("L", &width, corner, &n, &info FCONE);
+    F77_CALL(dsyrk)
+    ("L", "T", &width, &rest, &one, corner + width, &n, &one, corner, &n FCONE FCONE);
+    for (size_t a = 1; a < (size_t)width; a++) {
+      for (size_t b = 0; b < a; b++) corner[b + a * n] = corner[a + b * n];
+    }
+  }
+  fg_mirror(n, inverse, 1);
+}
+
+/* dgeqrf() would leave the last 128 columns to unblocked code, and most designs have few more. */
+void fg_qr(int m, int n, double *a, int ld, double *work) {
+  const int panel = n > 400 ? WIDEST_PANEL : (n > 50 ? 16 : 8);
+  double tau[WIDEST_PANEL];
+  double t[WIDEST_PANEL * WIDEST_PANEL];
+  int info = 0;
+  for (int left = 0; left < n; left += panel) {
+    const int width = n - left < panel ? n - left : panel;
+    const int height = m - left;
+    const fg_cuts cuts = fg_cut(n - left - width, 64);
+    double *v = a + left + (size_t)left * ld;
+    F77_CALL(dgeqr2)(&height, &width, v, &ld, tau, work, &info);
+    if (cuts.count == 0) break;
+    F77_CALL(dlarft)("F", "C", &height, &width, v, &ld, tau, t, &width FCONE FCONE);
+    FG_PARALLEL_FOR(fg_algebra_threads(cuts.count), schedule(dynamic))
+    for (int j = 0; j < cuts.count; j++) {
+      const int count = fg_span_of(cuts, j);
+      const size_t first = (size_t)j * cuts.step;
+      F77_CALL(dlarfb)
+      ("L", "T", "F", "C", &height, &count, &width, v, &ld, t, &width, v + (width + first) * ld,
+       &ld, work + first * width, &count FCONE FCONE FCONE FCONE);
+    }
+  }
+}
