@@ -42,4 +42,23 @@ FG_ROW void fg_transpose(fg_real *rows) {
 #endif
 }
 
+#define FG_ADD_ACROSS(rows, h)                                                                     \
+  FG_UNROLL                                                                                        \
+  for (int i = 0; i < FG_LANES; i += 2 * (h)) {                                                    \
+    (rows)[i] = FG_SHUFFLE((rows)[i], (rows)[i + (h)], FG_FROM_LOW, h) +                           \
+                FG_SHUFFLE((rows)[i], (rows)[i + (h)], FG_FROM_HIGH, h);                           \
+  }
+
+/* The sum of each vector's lanes, in the lane of its own number. It spoils `rows`. */
+FG_ROW fg_real fg_lane_sums(fg_real *rows) {
+  FG_ADD_ACROSS(rows, 1)
+#if FG_LANES > 2
+  FG_ADD_ACROSS(rows, 2)
+#endif
+#if FG_LANES > 4
+  FG_ADD_ACROSS(rows, 4)
+#endif
+  return rows[0];
+}
+
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "levels/pass.h"
+#include "spline.h"
 #include "sweep.h"
 
 typedef struct {
@@ -44,7 +45,7 @@ static fg_status sweep_block(const fg_engine *engine, fg_context *context, fg_ar
   const fg_pass shape = {.stride = 1, .count = engine->data.n};
   fg_design design = {.blocks = &block};
   fg_design_append(&design, &block, engine->data.margins);
-  FG_TRY(fg_layout_init(layout, &design, state->margins, arena));
+  FG_TRY(fg_layout_init(layout, &design, state->margins, 0, arena));
   sweep.layout = layout;
   sweep.pass = &shape;
 
@@ -61,9 +62,12 @@ typedef struct {
 
 static void keep_tile(const void *task, fg_tile *tile, int64_t first, double *totals) {
   const keep_task *keep = task;
-  (void)first;
   (void)totals;
-  keep->kernels->keep(keep->margin, tile, keep->kept);
+  if (keep->margin->basis.kind == FG_SPLINE) {
+    fg_spline_locate(keep->margin, first, tile->count, (uint16_t *)keep->kept + first);
+  } else {
+    keep->kernels->keep(keep->margin, tile, keep->kept);
+  }
 }
 
 /* Locates a spline's rows once, and evaluates a radial margin once if `budget` allows. */
@@ -107,11 +111,16 @@ static fg_status attach(fg_engine *engine, fg_context *context) {
     margin->padded = fg_round_up(basis->width, 4);
     if (basis->kind != FG_SPLINE && basis->kind != FG_RADIAL) continue;
 
-    const size_t n_knots = (size_t)basis->n_knots * basis->n_inputs;
-    margin->pitch = fg_round_up(basis->width, basis->kind == FG_SPLINE ? 4 : FG_WIDEST);
-    basis->knots = padded_copy(arena, basis->knots, 1, n_knots, n_knots);
-    basis->coef = padded_copy(arena, basis->coef, fg_coef_rows(basis), basis->width, margin->pitch);
-    FG_TRY(fg_arena_status(arena));
+    if (basis->kind == FG_SPLINE) {
+      FG_TRY(fg_spline_prepare(margin, engine->data.n, arena));
+    } else {
+      const size_t n_knots = (size_t)basis->n_knots * basis->n_inputs;
+      margin->pitch = fg_round_up(basis->width, FG_WIDEST);
+      basis->knots = padded_copy(arena, basis->knots, 1, n_knots, n_knots);
+      basis->coef =
+          padded_copy(arena, basis->coef, fg_coef_rows(basis), basis->width, margin->pitch);
+      FG_TRY(fg_arena_status(arena));
+    }
     FG_TRY(keep_margin(engine, context, m, &budget));
   }
   return FG_OK;
@@ -140,12 +149,18 @@ static void fold_results(const fg_layout *layout, const double *totals, const fg
   for (int k = 0; k < pass->n_sums; k++) pass->sums[k] = totals[k];
 }
 
+/* Each vector costs a polynomial for every cell, which enough rows must share. */
+static int64_t most_cells(const fg_pass *pass, const fg_level_job *levels) {
+  const int vectors = pass->n_coef + pass->n_scores;
+  return pass->n_grams || pass->form || levels || vectors > 4 ? 0 : pass->count / 16;
+}
+
 static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
                         const fg_pass *pass, const fg_level_job *levels) {
   const cpu_state *state = engine->state;
   const size_t q = pass->design->columns;
   fg_layout layout;
-  FG_TRY(fg_layout_init(&layout, pass->design, state->margins, arena));
+  FG_TRY(fg_layout_init(&layout, pass->design, state->margins, most_cells(pass, levels), arena));
   const size_t n_totals =
       pass->n_grams * layout.matrix_size + pass->n_scores * layout.vector_size + pass->n_sums;
   double *coef = fg_doubles(arena, pass->n_coef * layout.vector_size);
@@ -191,26 +206,58 @@ typedef struct {
   fg_layout layout;
   const double *maps[FG_MAX_MARGINS];
   const int *sizes;
+  int n_bounded; /* all the margins, or none */
+  fg_spline_bounds bounds[FG_MAX_MARGINS];
 } extent_task;
+
+/* Leaves only the rows that might beat `largest` by more than rounding. */
+static void drop_lesser_rows(const extent_task *task, fg_tile *tile, double largest) {
+  const int64_t first = tile->row[0];
+  const int count = tile->count;
+  double bounds[FG_TILE];
+  for (int r = 0; r < FG_TILE; r++) bounds[r] = 1 - 1e-13;
+  for (int m = 0; m < task->n_bounded; m++) fg_apply_bounds(&task->bounds[m], first, count, bounds);
+  int left = 0;
+  for (int r = 0; r < count; r++) {
+    tile->row[left] = first + r;
+    left += !(bounds[r] <= largest);
+  }
+  tile->count = left;
+}
 
 static void extent_tile(const void *task, fg_tile *tile, int64_t first, double *largest) {
   const extent_task *own = task;
   (void)first;
+  if (own->n_bounded > 0) drop_lesser_rows(own, tile, *largest);
+  if (tile->count == 0) return;
   *largest = fmax(*largest, own->kernels->extent(&own->layout, tile, own->maps, own->sizes));
+}
+
+static fg_status extent_in(fg_arena *arena, fg_engine *engine, fg_context *context,
+                           const fg_block *block, const double *const *maps, const int *sizes,
+                           double *norm) {
+  const cpu_state *state = engine->state;
+  extent_task task = {.kernels = state->kernels, .sizes = sizes, .n_bounded = block->n_margins};
+  for (int m = 0; m < block->n_margins; m++) {
+    const fg_cpu_margin *margin = &state->margins[block->margins[m]];
+    task.maps[m] = padded_copy(arena, maps[m], margin->basis.columns, sizes[m],
+                               fg_round_up(sizes[m], FG_WIDEST));
+    if (!fg_is_worth_bounding(margin, engine->data.n)) task.n_bounded = 0;
+  }
+  for (int m = 0; m < task.n_bounded; m++) {
+    const int index = block->margins[m];
+    FG_TRY(fg_spline_bound(&task.bounds[m], &state->margins[index], &engine->data.margins[index],
+                           maps[m], sizes[m], engine->data.n, arena));
+  }
+  const fg_sweep sweep = {.work = extent_tile, .task = &task, .n_totals = 1, .take_largest = 1};
+  *norm = 0;
+  return sweep_block(engine, context, arena, *block, &task.layout, sweep, norm);
 }
 
 static fg_status extent(fg_engine *engine, fg_context *context, const fg_block *block,
                         const double *const *maps, const int *sizes, double *norm) {
-  const cpu_state *state = engine->state;
   fg_arena arena = {0};
-  extent_task task = {.kernels = state->kernels, .sizes = sizes};
-  for (int m = 0; m < block->n_margins; m++) {
-    task.maps[m] = padded_copy(&arena, maps[m], engine->data.margins[block->margins[m]].columns,
-                               sizes[m], fg_round_up(sizes[m], FG_WIDEST));
-  }
-  const fg_sweep sweep = {.work = extent_tile, .task = &task, .n_totals = 1, .take_largest = 1};
-  *norm = 0;
-  const fg_status status = sweep_block(engine, context, &arena, *block, &task.layout, sweep, norm);
+  const fg_status status = extent_in(&arena, engine, context, block, maps, sizes, norm);
   fg_arena_free(&arena);
   return status;
 }

@@ -12,10 +12,10 @@ typedef struct {
   int count;
   int64_t row[FG_TILE];
   double *dense;   /* [row][ld] */
-  double *product; /* the same shape: weighted rows, or rows times a form */
+  double *strip;   /* [row][3 * FG_WIDEST]: some of those columns, weighted */
   int *columns;    /* [run][row] */
   double *values;  /* [run][row][4] */
-  double *quads;   /* [row][4] */
+  double *partial; /* [row][FG_WIDEST]: lanes that are to add up to a number for the row */
   double *margins; /* a block's margins, each [row][padded] */
   int *firsts;     /* [margin][row] */
   double *radial;  /* [FG_WIDEST][centre] */
@@ -47,8 +47,8 @@ typedef struct {
   /* Adds a tile to `totals` (matrices, vectors, then plain sums) and writes its outputs from
      position `first` of the pass's range. */
   void (*run)(const fg_job *job, fg_tile *tile, int64_t first, double *totals);
-  /* Fills the tile's rows of margin->cells or margin->values. */
-  void (*keep)(const fg_cpu_margin *margin, fg_tile *tile, void *kept);
+  /* Fills the tile's rows of what is to be margin->values. */
+  void (*keep)(const fg_cpu_margin *margin, fg_tile *tile, double *values);
   /* fg_backend's extent, over a tile. The maps' rows are padded to FG_WIDEST. */
   double (*extent)(const fg_layout *layout, fg_tile *tile, const double *const *maps,
                    const int *sizes);

@@ -1,8 +1,16 @@
 #include "layout.h"
 
+#include "spline.h"
+
 static int larger(int a, int b) { return a > b ? a : b; }
 
-static fg_slot describe(fg_layout *layout, const fg_block *block) {
+static fg_slot describe(fg_layout *layout, const fg_block *block, int64_t most_cells) {
+  const fg_margin *first = &layout->margins[block->margins[0]].basis;
+  if (block->n_margins == 1 && first->kind == FG_SPLINE && first->degree <= 3 &&
+      first->n_knots < most_cells) {
+    return (fg_slot){
+        .block = block, .lanes = 4, .by_cell = 1, .n_runs = 1, .span = (size_t)first->n_knots + 1};
+  }
   int leading = 1;
   int width = 1;
   int scratch = 0;
@@ -24,14 +32,46 @@ static fg_slot describe(fg_layout *layout, const fg_block *block) {
                    .span = (size_t)block->columns + 3};
 }
 
+static void add_dense(fg_layout *layout, int column, int position, double scale) {
+  layout->dense_columns[layout->n_dense++] = (fg_dense_column){column, position, scale};
+}
+
+static const fg_cpu_margin *first_margin(const fg_layout *layout, const fg_slot *slot) {
+  return &layout->margins[slot->block->margins[0]];
+}
+
+/* Of the last columns of a dense block, how many are a constant, and then a line. */
+static int straight_columns(const fg_layout *layout, const fg_slot *slot) {
+  const fg_cpu_margin *margin = first_margin(layout, slot);
+  if (slot->block->n_margins > 1) return 0;
+  return margin->basis.kind == FG_STORED && margin->basis.n_inputs == 0 ? 1 : margin->straight;
+}
+
 static void place_dense(fg_layout *layout) {
+  int lines = 0;
   for (int s = 0; s < layout->first_sparse; s++) {
     fg_slot *slot = &layout->slots[s];
     slot->position = layout->dense_width;
-    for (int j = 0; j < slot->block->columns; j++) {
-      layout->dense_columns[layout->dense_width++] = slot->block->first + j;
-    }
+    slot->width = slot->block->columns - straight_columns(layout, slot);
+    for (int j = 0; j < slot->width; j++)
+      add_dense(layout, slot->block->first + j, layout->dense_width++, 1);
+    lines += straight_columns(layout, slot) == 2;
   }
+  layout->n_adjacent = layout->n_dense;
+  layout->ones = -1;
+  const int ones = layout->dense_width + lines;
+  for (int s = 0; s < layout->first_sparse; s++) {
+    fg_slot *slot = &layout->slots[s];
+    const fg_cpu_margin *margin = first_margin(layout, slot);
+    const int straight = straight_columns(layout, slot);
+    if (straight == 0) continue;
+    layout->ones = ones;
+    add_dense(layout, slot->block->first + slot->width, ones, straight == 2 ? margin->constant : 1);
+    if (straight == 1) continue;
+    slot->line = layout->dense_width++;
+    add_dense(layout, slot->block->first + slot->width + 1, slot->line, margin->slope);
+  }
+  layout->dense_width += layout->ones >= 0;
   layout->dense_padded = fg_round_up(layout->dense_width, FG_WIDEST);
   layout->ld = layout->dense_padded + FG_WIDEST;
   layout->vector_size = layout->dense_padded;
@@ -44,20 +84,20 @@ static size_t reserve(size_t *size, size_t count) {
   return start;
 }
 
-fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cpu_margin *margins,
+fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cpu_margin *margins, int64_t most_cells,
                          fg_arena *arena) {
   const size_t n_blocks = design->n_blocks;
   *layout = (fg_layout){.design = design,
                         .margins = margins,
                         .slots = fg_take(arena, n_blocks, sizeof(fg_slot)),
-                        .dense_columns = fg_take(arena, design->columns, sizeof(int))};
+                        .dense_columns = fg_take(arena, design->columns, sizeof(fg_dense_column))};
   size_t *pair_starts = fg_take(arena, n_blocks * n_blocks, sizeof(size_t));
   FG_TRY(fg_arena_status(arena));
 
   static const int lane_order[] = {0, 1, 4};
   for (int k = 0; k < 3; k++) {
     for (int b = 0; b < design->n_blocks; b++) {
-      const fg_slot slot = describe(layout, &design->blocks[b]);
+      const fg_slot slot = describe(layout, &design->blocks[b], most_cells);
       if (slot.lanes == lane_order[k]) layout->slots[layout->n_slots++] = slot;
     }
     if (k == 0) layout->first_sparse = layout->n_slots;
@@ -69,6 +109,7 @@ fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cp
     slot->position = layout->n_runs;
     layout->n_runs += slot->n_runs;
     slot->in_vector = reserve(&layout->vector_size, 4 * slot->span);
+    if (most_cells > 0) continue;
     slot->with_dense = reserve(&layout->matrix_size, slot->span * layout->dense_padded);
     slot->with_slots = pair_starts + b * n_blocks;
     for (int a = layout->first_sparse; a <= b; a++) {
@@ -87,31 +128,40 @@ typedef struct {
   size_t columns;
 } walk;
 
-static inline void visit(const walk *w, size_t laid_out, size_t i) {
+static inline void visit(const walk *w, size_t laid_out, size_t i, double scale) {
   if (w->folding) {
-    w->to[i] += w->from[laid_out];
+    w->to[i] += scale * w->from[laid_out];
   } else {
-    w->to[laid_out] += w->from[i];
+    w->to[laid_out] += scale * w->from[i];
   }
 }
 
 /* An entry that stands for both (i, j) and (j, i). */
-static inline void visit_pair(const walk *w, size_t laid_out, size_t i, size_t j) {
+static inline void visit_pair(const walk *w, size_t laid_out, size_t i, size_t j, double scale) {
   if (!w->folding) {
-    w->to[laid_out] += 2 * w->from[i + j * w->columns];
+    w->to[laid_out] += 2 * scale * w->from[i + j * w->columns];
   } else if (w->from[laid_out] != 0) {
-    w->to[i + j * w->columns] += w->from[laid_out];
-    w->to[j + i * w->columns] += w->from[laid_out];
+    w->to[i + j * w->columns] += scale * w->from[laid_out];
+    w->to[j + i * w->columns] += scale * w->from[laid_out];
   }
 }
 
 static void walk_vector(const fg_layout *layout, const walk *w) {
-  for (int j = 0; j < layout->dense_width; j++) visit(w, j, layout->dense_columns[j]);
+  const fg_dense_column *dense = layout->dense_columns;
+  for (int j = 0; j < layout->n_dense; j++)
+    visit(w, dense[j].position, dense[j].column, dense[j].scale);
   for (int s = layout->first_sparse; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
+    if (slot->by_cell) {
+      const fg_cpu_margin *margin = first_margin(layout, slot);
+      const size_t first = slot->block->first;
+      if (w->folding) fg_spline_fold(margin, w->from + slot->in_vector, w->to + first);
+      if (!w->folding) fg_spline_spread(margin, w->from + first, w->to + slot->in_vector);
+      continue;
+    }
     for (size_t j = 0; j < (size_t)slot->block->columns; j++) {
       for (size_t lane = 0; lane < 4 && lane <= j; lane++) {
-        visit(w, slot->in_vector + 4 * (j - lane) + lane, slot->block->first + j);
+        visit(w, slot->in_vector + 4 * (j - lane) + lane, slot->block->first + j, 1);
       }
     }
   }
@@ -122,7 +172,7 @@ static void walk_pair(const fg_slot *a, const fg_slot *b, size_t start, const wa
     for (size_t lane = 0; lane < (size_t)b->lanes && lane <= j; lane++) {
       const size_t row = start + (j - lane) * a->span * b->lanes + lane;
       for (size_t i = 0; i < (size_t)a->block->columns; i++) {
-        visit_pair(w, row + i * b->lanes, a->block->first + i, b->block->first + j);
+        visit_pair(w, row + i * b->lanes, a->block->first + i, b->block->first + j, 1);
       }
     }
   }
@@ -130,17 +180,24 @@ static void walk_pair(const fg_slot *a, const fg_slot *b, size_t start, const wa
 
 static void walk_matrix(const fg_layout *layout, const walk *w) {
   const size_t pitch = layout->dense_padded;
-  const int *dense = layout->dense_columns;
-  for (int i = 0; i < layout->dense_width; i++) {
-    visit(w, i * pitch + i, dense[i] * (w->columns + 1));
-    for (int j = i + 1; j < layout->dense_width; j++)
-      visit_pair(w, i * pitch + j, dense[j], dense[i]);
+  const fg_dense_column *dense = layout->dense_columns;
+  /* The dense part is a lower triangle, by rows. */
+  for (int i = 0; i < layout->n_dense; i++) {
+    const fg_dense_column a = dense[i];
+    visit(w, a.position * (pitch + 1), a.column * (w->columns + 1), a.scale * a.scale);
+    for (int j = 0; j < i; j++) {
+      const fg_dense_column b = dense[j];
+      const size_t entry = a.position > b.position ? a.position * pitch + b.position
+                                                   : b.position * pitch + a.position;
+      visit_pair(w, entry, b.column, a.column, a.scale * b.scale);
+    }
   }
   for (int b = layout->first_sparse; b < layout->n_slots; b++) {
     const fg_slot *slot = &layout->slots[b];
     for (int i = 0; i < slot->block->columns; i++) {
-      for (int j = 0; j < layout->dense_width; j++) {
-        visit_pair(w, slot->with_dense + i * pitch + j, dense[j], slot->block->first + i);
+      for (int j = 0; j < layout->n_dense; j++) {
+        visit_pair(w, slot->with_dense + i * pitch + dense[j].position, dense[j].column,
+                   slot->block->first + i, dense[j].scale);
       }
     }
     for (int a = layout->first_sparse; a <= b; a++) {

@@ -14,10 +14,10 @@ static void init_tile(fg_tile *tile, const fg_sweep *sweep, fg_arena *arena) {
   const size_t radial_pitch =
       layout->radial_width + 2 * FG_WIDEST + layout->margin_width + FG_WIDEST;
   *tile = (fg_tile){.dense = fg_doubles(arena, rows * layout->ld),
-                    .product = fg_doubles(arena, rows * layout->ld),
+                    .strip = fg_doubles(arena, rows * 3 * FG_WIDEST),
                     .columns = fg_take(arena, rows * layout->n_runs, sizeof(int)),
                     .values = fg_doubles(arena, rows * 4 * layout->n_runs),
-                    .quads = fg_doubles(arena, rows * 4),
+                    .partial = fg_doubles(arena, rows * FG_WIDEST),
                     .margins = fg_doubles(arena, rows * layout->margin_width),
                     .firsts = fg_take(arena, rows * FG_MAX_MARGINS, sizeof(int)),
                     .radial = fg_doubles(arena, FG_WIDEST * radial_pitch),

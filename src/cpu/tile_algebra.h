@@ -3,38 +3,60 @@
 #define FG_TILE_ALGEBRA_H
 
 #include "tile_build.h"
+#include "transpose.h"
 
-/* out[r] = the sum of row r's quad and of its dense part times `right`, whose rows are `ld` apart.
+/* The doubles in a row of tile->partial, and the columns in a strip. */
+enum { PARTIAL = FG_LANES > 4 ? FG_LANES : 4, STRIP = 3 * FG_LANES };
+
+static void clear_partial(fg_tile *tile) {
+  for (size_t i = 0; i < (size_t)PARTIAL * FG_TILE; i += FG_LANES)
+    fg_store(tile->partial + i, fg_splat(0));
+}
+
+/* out[r] = the sum of row r's partial lanes, and of its first `width` dense columns times `coef`.
  */
-FG_ROW void finish_rows(const fg_layout *layout, const fg_tile *tile, const double *right,
-                        size_t ld, double *out) {
-  const int width = layout->dense_width;
-  const int count = tile->count;
-  for (int r = 0; r < count; r++) {
-    const double *x = tile->dense + (size_t)r * layout->ld;
-    fg_real sum = fg_splat(0);
-    for (int j = 0; j < width; j += FG_LANES) sum += fg_load(x + j) * fg_load(right + r * ld + j);
-    const double *quad = tile->quads + 4 * (size_t)r;
-    out[r] = fg_lane_sum(sum) + ((quad[0] + quad[2]) + (quad[1] + quad[3]));
+FG_ROW void finish_rows(const fg_layout *layout, const fg_tile *tile, const double *coef, int width,
+                        double *out) {
+  const size_t ld = layout->ld;
+  for (size_t r = 0; r < (size_t)tile->count; r += FG_LANES) {
+    fg_real sums[FG_LANES];
+    FG_UNROLL
+    for (size_t i = 0; i < FG_LANES; i++) {
+      const double *partial = tile->partial + (r + i) * PARTIAL;
+      sums[i] = FG_LANES < 4 ? fg_load(partial) + fg_load(partial + 2) : fg_load(partial);
+    }
+    for (int j = 0; j < width; j += FG_LANES) {
+      const fg_real right = fg_load(coef + j);
+      FG_UNROLL
+      for (size_t i = 0; i < FG_LANES; i++)
+        sums[i] += right * fg_load(tile->dense + (r + i) * ld + j);
+    }
+    fg_store(out + r, fg_lane_sums(sums));
   }
 }
 
 static void predict_tile(const fg_layout *layout, fg_tile *tile, const double *coef, double *eta) {
   const size_t count = tile->count;
-  double *quads = tile->quads;
-  memset(quads, 0, sizeof(double) * 4 * FG_TILE);
+  double *partial = tile->partial;
+  clear_partial(tile);
   for (int s = layout->first_sparse; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
     const double *own = coef + slot->in_vector;
     for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
       const double *values = run_values(tile, run);
       const int *columns = run_columns(tile, run);
-      for (size_t r = 0; r < count; r++) {
-        FG_QUAD(quads + 4 * r) += FG_QUAD(values + 4 * r) * FG_QUAD(own + 4 * (size_t)columns[r]);
+      for (size_t r = 0; slot->by_cell && r < count; r++) {
+        const double *c = own + 4 * (size_t)columns[r];
+        const double h = values[r];
+        partial[PARTIAL * r] += c[0] + h * (c[1] + h * (c[2] + h * c[3]));
+      }
+      for (size_t r = 0; !slot->by_cell && r < count; r++) {
+        FG_QUAD(partial + PARTIAL * r) +=
+            FG_QUAD(values + 4 * r) * FG_QUAD(own + 4 * (size_t)columns[r]);
       }
     }
   }
-  finish_rows(layout, tile, coef, 0, eta);
+  finish_rows(layout, tile, coef, layout->dense_width, eta);
 }
 
 static void add_score(const fg_layout *layout, const fg_tile *tile, const double *s,
@@ -55,7 +77,12 @@ static void add_score(const fg_layout *layout, const fg_tile *tile, const double
     for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
       const double *values = run_values(tile, run);
       const int *columns = run_columns(tile, run);
-      for (size_t r = 0; r < count; r++) {
+      for (size_t r = 0; slot->by_cell && r < count; r++) {
+        const fg_quad odd = values[r] * (fg_quad){0, 1, 0, 1} + (fg_quad){1, 0, 1, 0};
+        const fg_quad late = values[r] * (fg_quad){0, 0, 1, 1} + (fg_quad){1, 1, 0, 0};
+        FG_QUAD(own + 4 * (size_t)columns[r]) += (s[r] * odd) * (late * late);
+      }
+      for (size_t r = 0; !slot->by_cell && r < count; r++) {
         FG_QUAD(own + 4 * (size_t)columns[r]) += s[r] * FG_QUAD(values + 4 * r);
       }
     }
@@ -75,14 +102,14 @@ FG_ROW void meet_lanes(const run_pair *pair, fg_tile *tile, size_t a_lanes, size
                        int adding, const double *w, double *gram, const double *form) {
   const run_pair at = *pair;
   const size_t count = tile->count;
-  double *quads = tile->quads;
+  double *partial = tile->partial;
   for (size_t r = 0; r < count; r++) {
     const size_t cell = (at.b_columns[r] * at.span + at.a_columns[r]) * b_lanes;
     const double *a = at.a + 4 * r;
     if (b_lanes == 1) {
       const double product = at.share * a[0] * at.b[4 * r];
       if (adding) gram[cell] += w[r] * product;
-      if (!adding) quads[4 * r] += form[cell] * product;
+      if (!adding) partial[PARTIAL * r] += form[cell] * product;
     } else if (adding) {
       const fg_quad b = (at.share * w[r]) * FG_QUAD(at.b + 4 * r);
       FG_UNROLL
@@ -91,35 +118,39 @@ FG_ROW void meet_lanes(const run_pair *pair, fg_tile *tile, size_t a_lanes, size
       fg_quad sum = a[0] * FG_QUAD(form + cell);
       FG_UNROLL
       for (size_t i = 1; i < a_lanes; i++) sum += a[i] * FG_QUAD(form + cell + 4 * i);
-      FG_QUAD(quads + 4 * r) += at.share * sum * FG_QUAD(at.b + 4 * r);
+      FG_QUAD(partial + PARTIAL * r) += at.share * sum * FG_QUAD(at.b + 4 * r);
     }
   }
 }
 
 FG_ROW void meet_dense(const fg_layout *layout, fg_tile *tile, int run, size_t lanes, int adding,
-                       double *gram, const double *form) {
+ const double *w, double *gram, const double *form) {
   const double *values = run_values(tile, run);
   const int *columns = run_columns(tile, run);
   const size_t pitch = layout->dense_padded;
   const size_t width = layout->dense_width;
   const size_t ld = layout->ld;
   const size_t count = tile->count;
-  double *product = tile->product;
-  for (size_t r = 0; r < count; r++, product += ld) {
+  const double *x = tile->dense;
+  double *partial = tile->partial;
+  for (size_t r = 0; width > 0 && r < count; r++, x += ld, partial += PARTIAL) {
     const size_t cell = columns[r] * pitch;
     fg_real a[4];
+    fg_real sum = adding ? fg_splat(0) : fg_load(partial);
     FG_UNROLL
-    for (size_t i = 0; i < lanes; i++) a[i] = fg_splat(values[4 * r + i]);
+    for (size_t i = 0; i < lanes; i++) a[i] = fg_splat((adding ? w[r] : 1) * values[4 * r + i]);
     for (size_t j = 0; j < width; j += FG_LANES) {
-      fg_real row = fg_load(product + j);
+      const fg_real row = fg_load(x + j);
+      fg_real entries = adding ? row : a[0] * fg_load(form + cell + j);
       FG_UNROLL
-      for (size_t i = 0; i < lanes; i++) {
+      for (size_t i = !adding; i < lanes; i++) {
         const size_t at = cell + i * pitch + j;
         if (adding) fg_store(gram + at, fg_load(gram + at) + a[i] * row);
-        if (!adding) row += a[i] * fg_load(form + at);
+        if (!adding) entries += a[i] * fg_load(form + at);
       }
-      if (!adding) fg_store(product + j, row);
+      sum += row * entries;
     }
+    if (!adding) fg_store(partial, sum);
   }
 }
 
@@ -132,8 +163,8 @@ FG_ROW void meet_runs(const fg_layout *layout, fg_tile *tile, int adding, const 
     for (int j = b->position; j < b->position + b->n_runs; j++) {
       double *sums = adding ? gram + b->with_dense : NULL;
       const double *entries = adding ? NULL : form + b->with_dense;
-      if (b->lanes == 1) meet_dense(layout, tile, j, 1, adding, sums, entries);
-      if (b->lanes == 4) meet_dense(layout, tile, j, 4, adding, sums, entries);
+      if (b->lanes == 1) meet_dense(layout, tile, j, 1, adding, w, sums, entries);
+      if (b->lanes == 4) meet_dense(layout, tile, j, 4, adding, w, sums, entries);
 
       for (int sa = layout->first_sparse; sa <= sb; sa++) {
         const fg_slot *a = &layout->slots[sa];
@@ -159,42 +190,84 @@ FG_ROW void meet_runs(const fg_layout *layout, fg_tile *tile, int adding, const 
   }
 }
 
+FG_ROW int vectors_for(int columns) {
+  return columns > 2 * FG_LANES ? 3 : (columns + FG_LANES - 1) / FG_LANES;
+}
+
+FG_ROW void add_gram_panel(const panel *m, int rows, int vectors) {
+  if (vectors == 3) multiply_registers(m, 0, rows, 3);
+  if (vectors == 2) multiply_registers(m, 0, rows, 2);
+  if (vectors == 1) multiply_registers(m, 0, rows, 1);
+}
+
+/* A weighted strip of columns stays in the first-level cache while the columns below it pass. */
 static void add_gram(const fg_layout *layout, fg_tile *tile, const double *w, double *gram) {
   const size_t ld = layout->ld;
   const size_t pitch = layout->dense_padded;
-  const int width = fg_round_up(layout->dense_width, FG_LANES);
+  const int width = layout->dense_width;
   const int count = tile->count;
   const double *x = tile->dense;
-  double *weighted = tile->product;
-  for (int r = 0; r < count; r++) {
-    const double weight = w[r];
-    for (int j = 0; j < width; j += FG_LANES) {
-      fg_store(weighted + r * ld + j, weight * fg_load(x + r * ld + j));
+  double *strip = tile->strip;
+  for (int left = 0; left < width; left += STRIP) {
+    const size_t end = (size_t)vectors_for(width - left) * FG_LANES;
+    for (size_t r = 0; r < (size_t)count; r++) {
+      const double weight = w[r];
+      FG_UNROLL
+      for (size_t j = 0; j < STRIP; j += FG_LANES) {
+        if (j < end) fg_store(strip + r * STRIP + j, weight * fg_load(x + r * ld + left + j));
+      }
     }
-  }
-  for (int i = 0; i < layout->dense_width; i += PANEL) {
-    const panel product = {x + i, 1, ld, weighted, ld, gram + i * pitch, pitch, count};
-    multiply_panel(&product, i, width);
+    for (int i = left; i < width; i += PANEL) {
+      const panel product = {x + i, 1, ld, strip, STRIP, gram + i * pitch + left, pitch, count};
+      const int rows = width - i < PANEL ? width - i : PANEL;
+      const int vectors = vectors_for(i + rows - left);
+      if (rows <= 2) {
+        add_gram_panel(&product, 2, vectors);
+      } else if (rows <= 4) {
+        add_gram_panel(&product, 4, vectors);
+      } else {
+        add_gram_panel(&product, PANEL, vectors);
+      }
+    }
   }
   meet_runs(layout, tile, 1, w, gram, NULL);
 }
 
+/* For PANEL rows and a strip of the form, whose triangle gains a vector every FG_LANES rows. */
+FG_ROW void add_strip_leverages(const panel *m, int left, int vectors) {
+  panel_sums sums;
+  clear_sums(sums);
+  FG_UNROLL
+  for (int v = 1; v <= vectors; v++) {
+    add_products(m, left + (v - 1) * FG_LANES, v < vectors ? left + v * FG_LANES : m->depth, left,
+                 PANEL, v, sums);
+  }
+  FG_UNROLL
+  for (size_t i = 0; i < PANEL; i++) {
+    fg_real total = fg_load(m->c + i * PARTIAL);
+    FG_UNROLL
+    for (size_t v = 0; v < (size_t)vectors; v++)
+      total += sums[i][v] * fg_load(m->a + i * m->a_row + left + v * FG_LANES);
+    fg_store(m->c + i * PARTIAL, total);
+  }
+}
+
 static void leverage_tile(const fg_layout *layout, fg_tile *tile, const double *form, double *h) {
   const size_t ld = layout->ld;
-  const int width = fg_round_up(layout->dense_width, FG_LANES);
-  memset(tile->product, 0, sizeof(double) * ld * FG_TILE);
-  memset(tile->quads, 0, sizeof(double) * 4 * FG_TILE);
-  /* The form is upper triangular, so a group of columns needs only the rows down to its last. */
-  for (int to = width; to > 0; to -= 3 * FG_LANES) {
-    const int depth = to < layout->dense_width ? to : layout->dense_width;
-    for (int r = 0; r < tile->count; r += PANEL) {
-      const panel product = {tile->dense + r * ld,   ld, 1,    form, layout->dense_padded,
-                             tile->product + r * ld, ld, depth};
-      multiply_panel(&product, to > 3 * FG_LANES ? to - 3 * FG_LANES : 0, to);
+  const int width = layout->dense_width;
+  clear_partial(tile);
+  for (int left = 0; left < width; left += STRIP) {
+    const int vectors = vectors_for(width - left);
+    for (size_t r = 0; r < (size_t)tile->count; r += PANEL) {
+      const panel product = {tile->dense + r * ld,        ld,      1,    form, layout->dense_padded,
+                             tile->partial + r * PARTIAL, PARTIAL, width};
+      if (vectors == 3) add_strip_leverages(&product, left, 3);
+      if (vectors == 2) add_strip_leverages(&product, left, 2);
+      if (vectors == 1) add_strip_leverages(&product, left, 1);
     }
   }
   meet_runs(layout, tile, 0, NULL, NULL, form);
-  finish_rows(layout, tile, tile->product, ld, h);
+  finish_rows(layout, tile, NULL, 0, h);
 }
 
 #endif

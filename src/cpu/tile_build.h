@@ -70,15 +70,27 @@ static void build_tile(const fg_layout *layout, fg_tile *tile) {
   for (int s = 0; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
     const fg_cpu_margin *margin = &layout->margins[slot->block->margins[0]];
-    if (slot->block->n_margins > 1 || slot->n_runs > 1) {
+    if (slot->by_cell) {
+      locate_rows(margin, tile, run_columns(tile, slot->position),
+                  run_values(tile, slot->position));
+    } else if (slot->block->n_margins > 1 || slot->n_runs > 1) {
       build_product(layout, slot, tile);
     } else if (slot->lanes) {
       margin_rows(margin, tile, run_values(tile, slot->position), 4,
                   run_columns(tile, slot->position));
-    } else {
+    } else if (slot->line) {
+      curved_rows(margin, tile, tile->dense + slot->position, layout->ld, tile->firsts);
+    } else if (slot->width > 0) {
       margin_rows(margin, tile, tile->dense + slot->position, layout->ld, tile->firsts);
     }
   }
+  for (int s = 0; s < layout->first_sparse; s++) {
+    const fg_slot *slot = &layout->slots[s];
+    const fg_margin *basis = &layout->margins[slot->block->margins[0]].basis;
+    if (slot->line) input_rows(basis, tile, 1, tile->dense + slot->line, layout->ld);
+  }
+  if (layout->ones < 0) return;
+  for (size_t r = 0; r < (size_t)tile->count; r++) tile->dense[r * layout->ld + layout->ones] = 1;
 }
 
 #endif

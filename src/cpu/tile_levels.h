@@ -9,15 +9,17 @@ static void flatten_tile(const fg_layout *layout, fg_tile *tile) {
   const size_t pitch = fg_flat_pitch(layout);
   const size_t count = tile->count;
   memset(tile->flat, 0, sizeof(double) * pitch * count);
+  for (int j = layout->n_dense - 1; j >= layout->n_adjacent; j--) {
+    const fg_dense_column own = layout->dense_columns[j];
+    for (size_t r = 0; r < count; r++)
+      tile->flat[r * pitch + own.column] = own.scale * tile->dense[r * layout->ld + own.position];
+  }
   for (int s = 0; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
     double *to = tile->flat + slot->block->first;
     const double *from = tile->dense + slot->position;
-    const int columns = slot->block->columns;
-    for (size_t r = 0; !slot->lanes && r < count; r++) {
-      if (columns == 1) to[r * pitch] = from[r * layout->ld];
-      if (columns > 1) memcpy(to + r * pitch, from + r * layout->ld, sizeof(double) * columns);
-    }
+    for (size_t r = 0; slot->width > 0 && r < count; r++)
+      memcpy(to + r * pitch, from + r * layout->ld, sizeof(double) * slot->width);
     for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
       const double *values = run_values(tile, run);
       const int *first = run_columns(tile, run);

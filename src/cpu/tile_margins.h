@@ -48,17 +48,27 @@ FG_ROW void prefetch_next_tile(const fg_tile *tile, const void *column, size_t s
 
 /* Finds every row's cell before any is used, so that the scattered loads overlap. */
 static void locate_rows(const fg_cpu_margin *margin, const fg_tile *tile, int *restrict cells,
-                        double *restrict h, int *restrict first) {
-  const fg_margin basis = margin->basis;
+                        double *restrict h) {
+  const fg_margin *basis = &margin->basis;
+  const double *x = basis->x[0];
+  const double shift = basis->shift[0];
+  const double *origins = margin->origins;
   const uint16_t *kept = margin->cells;
   const int count = tile->count;
-  prefetch_next_tile(tile, basis.x[0], sizeof(double));
+  prefetch_next_tile(tile, x, sizeof(double));
   prefetch_next_tile(tile, kept, sizeof(uint16_t));
-  for (int r = 0; r < count; r++) {
-    cells[r] = kept[tile->row[r]];
-    h[r] = fg_spline_input(&basis, tile->row[r]) - fg_spline_origin(&basis, cells[r]);
+  if (basis->cyclic) {
+    for (int r = 0; r < count; r++) {
+      cells[r] = kept[tile->row[r]];
+      h[r] = fg_spline_input(basis, tile->row[r]) - origins[cells[r]];
+    }
+    return;
   }
-  for (int r = 0; basis.width < basis.columns && r < count; r++) first[r] = basis.first[cells[r]];
+  for (int r = 0; r < count; r++) {
+    const size_t cell = kept[tile->row[r]];
+    cells[r] = (int)cell;
+    h[r] = x[tile->row[r]] - shift - origins[cell];
+  }
 }
 
 FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out,
@@ -67,7 +77,10 @@ FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, do
   const int count = tile->count;
   int cells[FG_TILE];
   double offsets[FG_TILE];
-  locate_rows(margin, tile, cells, offsets, first);
+  locate_rows(margin, tile, cells, offsets);
+  if (margin->basis.width < margin->basis.columns) {
+    for (int r = 0; r < count; r++) first[r] = margin->basis.first[cells[r]];
+  }
   for (int r = 0; r < count; r++, out += ld) {
     const double h = offsets[r];
     const double *coef = table + (size_t)cells[r] * (degree + 1) * padded;
@@ -87,17 +100,37 @@ FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, do
   }
 }
 
-static void spline_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
+/* All but the `straight` columns, in `pitch` values. */
+static void curved_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
                         int *first) {
   if (margin->basis.degree != 3) {
-    polynomial_rows(margin, tile, out, ld, first, margin->basis.degree, margin->padded);
-  } else if (margin->padded == 4) {
+    polynomial_rows(margin, tile, out, ld, first, margin->basis.degree, margin->pitch);
+  } else if (margin->pitch == 4) {
     polynomial_rows(margin, tile, out, ld, first, 3, 4);
-  } else if (margin->padded == 12) { /* the default thin-plate size */
-    polynomial_rows(margin, tile, out, ld, first, 3, 12);
+  } else if (margin->pitch == 8) { /* the default thin-plate size */
+    polynomial_rows(margin, tile, out, ld, first, 3, 8);
   } else {
-    polynomial_rows(margin, tile, out, ld, first, 3, margin->padded);
+    polynomial_rows(margin, tile, out, ld, first, 3, margin->pitch);
   }
+}
+
+static void input_rows(const fg_margin *basis, const fg_tile *tile, double scale, double *out,
+                       size_t ld) {
+  const double *x = basis->x[0];
+  const double shift = basis->shift[0];
+  for (int r = 0; r < tile->count; r++) out[r * ld] = (x[tile->row[r]] - shift) * scale;
+}
+
+static void spline_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
+                        int *first) {
+  curved_rows(margin, tile, out, ld, first);
+  if (!margin->straight) return;
+  const int curved = fg_curved_width(margin);
+  for (int r = 0; r < tile->count; r++) {
+    if (margin->pitch < margin->padded) FG_QUAD(out + r * ld + margin->pitch) = (fg_quad){0};
+    out[r * ld + curved] = margin->constant;
+  }
+  input_rows(&margin->basis, tile, margin->slope, out + curved + 1, ld);
 }
 
 /* To a vector of the n knots. */
@@ -213,16 +246,8 @@ static void margin_rows(const fg_cpu_margin *margin, const fg_tile *tile, double
   }
 }
 
-static void keep(const fg_cpu_margin *margin, fg_tile *tile, void *kept) {
-  if (margin->basis.kind == FG_RADIAL) {
-    radial_rows(margin, tile, (double *)kept + tile->row[0] * margin->padded, margin->padded);
-    return;
-  }
-  double u[FG_TILE] = {0};
-  int cells[FG_TILE];
-  for (int r = 0; r < tile->count; r++) u[r] = fg_spline_input(&margin->basis, tile->row[r]);
-  for (int r = 0; r < tile->count; r += 8) fg_spline_cells(&margin->basis, u + r, 8, cells + r);
-  for (int r = 0; r < tile->count; r++) ((uint16_t *)kept)[tile->row[r]] = (uint16_t)cells[r];
+static void keep(const fg_cpu_margin *margin, fg_tile *tile, double *values) {
+  radial_rows(margin, tile, values + tile->row[0] * margin->padded, margin->padded);
 }
 
 /* Adds the absolute values of one vector of a margin's mapped columns to each row's total. */
@@ -249,18 +274,19 @@ static double extent(const fg_layout *layout, fg_tile *tile, const double *const
                      const int *sizes) {
   const fg_block *block = layout->design->blocks;
   double norms[FG_TILE];
-  for (int r = 0; r < FG_TILE; r++) norms[r] = r < tile->count;
+  for (int r = 0; r < FG_TILE; r++) norms[r] = 1;
   for (int m = 0; m < block->n_margins; m++) {
     const fg_cpu_margin *margin = &layout->margins[block->margins[m]];
     const size_t pitch = fg_round_up(sizes[m], FG_WIDEST);
     margin_rows(margin, tile, tile->margins, margin->padded, tile->firsts);
-    fg_real totals[FG_TILE] = {{0}};
+    fg_real totals[FG_TILE];
+    memset(totals, 0, sizeof *totals * tile->count);
     for (int j = 0; j < sizes[m]; j += FG_LANES)
       add_mapped(margin, tile, maps[m] + j, pitch, totals);
     for (int r = 0; r < tile->count; r++) norms[r] *= fg_lane_sum(totals[r]);
   }
   double largest = 0;
-  for (int r = 0; r < FG_TILE; r++) largest = norms[r] > largest ? norms[r] : largest;
+  for (int r = 0; r < tile->count; r++) largest = norms[r] > largest ? norms[r] : largest;
   return largest;
 }
 

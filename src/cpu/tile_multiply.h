@@ -20,32 +20,43 @@ typedef struct {
   int depth;
 } panel;
 
-FG_ROW void multiply_registers(const panel *m, int column, int vectors) {
-  fg_real sums[PANEL][3];
-  double *c = m->c + column;
+typedef fg_real panel_sums[PANEL][3];
+
+FG_ROW void clear_sums(panel_sums sums) {
   FG_UNROLL
   for (int i = 0; i < PANEL; i++) {
     FG_UNROLL
-    for (int v = 0; v < vectors; v++) sums[i][v] = fg_splat(0);
+    for (int v = 0; v < 3; v++) sums[i][v] = fg_splat(0);
   }
-  const double *a = m->a;
-  const double *b = m->b + column;
-  for (int k = 0; k < m->depth; k++, a += m->a_depth, b += m->ldb) {
+}
+
+/* The terms from <= k < to, for the first `rows` and for `vectors` from `column`. */
+FG_ROW void add_products(const panel *m, int from, int to, int column, int rows, int vectors,
+                         panel_sums sums) {
+  const double *a = m->a + from * m->a_depth;
+  const double *b = m->b + from * m->ldb + column;
+  for (int k = from; k < to; k++, a += m->a_depth, b += m->ldb) {
     fg_real right[3];
     FG_UNROLL
     for (size_t v = 0; v < (size_t)vectors; v++) right[v] = fg_load(b + v * FG_LANES);
     FG_UNROLL
-    for (int i = 0; i < PANEL; i++) {
+    for (int i = 0; i < rows; i++) {
       const fg_real left = fg_splat(a[i * m->a_row]);
       FG_UNROLL
       for (int v = 0; v < vectors; v++) sums[i][v] += left * right[v];
     }
   }
+}
+
+FG_ROW void multiply_registers(const panel *m, int column, int rows, int vectors) {
+  panel_sums sums;
+  clear_sums(sums);
+  add_products(m, 0, m->depth, column, rows, vectors, sums);
   FG_UNROLL
-  for (int i = 0; i < PANEL; i++) {
+  for (int i = 0; i < rows; i++) {
     FG_UNROLL
     for (size_t v = 0; v < (size_t)vectors; v++) {
-      double *to = c + i * m->ldc + v * FG_LANES;
+      double *to = m->c + column + i * m->ldc + v * FG_LANES;
       fg_store(to, fg_load(to) + sums[i][v]);
     }
   }
@@ -57,9 +68,9 @@ FG_ROW void multiply_panel(const panel *m, int from, int to) {
     const int left = (to - from) / FG_LANES;
     /* Two and two beat three and one. */
     const int vectors = left == 4 || left == 2 ? 2 : (left == 1 ? 1 : 3);
-    if (vectors == 3) multiply_registers(m, from, 3);
-    if (vectors == 2) multiply_registers(m, from, 2);
-    if (vectors == 1) multiply_registers(m, from, 1);
+    if (vectors == 3) multiply_registers(m, from, PANEL, 3);
+    if (vectors == 2) multiply_registers(m, from, PANEL, 2);
+    if (vectors == 1) multiply_registers(m, from, PANEL, 1);
     from += vectors * FG_LANES;
   }
 }

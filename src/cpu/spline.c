@@ -1,0 +1,222 @@
+#include "spline.h"
+
+#include <string.h>
+
+#include "threads.h"
+
+#define FG_LANES 2
+#include "vector.h"
+
+/* The shared headers use what vector.h defines. */
+#include "margins.h"
+
+enum { BUCKETS_PER_KNOT = 16, MOST_PIECES = 2048 };
+
+static const double *terms_of(const fg_margin *basis, size_t pitch, size_t cell) {
+  return basis->coef + cell * (basis->degree + 1) * pitch;
+}
+
+/* As in a radial basis on a line, whose last two columns are its null space. */
+static int ends_straight(const fg_margin *basis) {
+  const size_t width = basis->width;
+  if (basis->width < basis->columns || width < 3 || basis->degree < 1 || basis->cyclic) return 0;
+  const double constant = basis->coef[width - 2];
+  const double slope = basis->coef[2 * width - 1];
+  int same = 1;
+  for (int cell = 0; same && cell <= basis->n_knots; cell++) {
+    const double line[] = {slope * fg_spline_origin(basis, cell), slope, 0};
+    const double *pair = terms_of(basis, width, cell) + width - 2;
+    for (int k = 0; k <= basis->degree; k++, pair += width)
+      same &= pair[0] == (k == 0) * constant && pair[1] == line[k < 2 ? k : 2];
+  }
+  return same;
+}
+
+/* It never falls as u rises, whatever the rounding. */
+FG_ROW int bucket_of(const fg_cell_guide *guide, double u) {
+  const double place = (u - guide->low) * guide->rate;
+  const double above = place > 0 ? place : 0;
+  return (int)(above < guide->last ? above : guide->last);
+}
+
+static fg_status make_guide(fg_cpu_margin *margin, int64_t n, fg_arena *arena) {
+  const double *knots = margin->basis.knots;
+  const int n_knots = margin->basis.n_knots;
+  const int count = (int)fmin(fmax(BUCKETS_PER_KNOT * n_knots, 4096), (double)n / 4 + 1);
+  uint16_t *below = fg_take_dirty(arena, count, sizeof *below);
+  FG_TRY(fg_arena_status(arena));
+  const double rate = count / (knots[n_knots - 1] - knots[0]);
+  margin->guide = (fg_cell_guide){knots[0], isfinite(rate) ? rate : 0, count - 1, below};
+  int bucket = 0;
+  for (int k = 0; k <= n_knots; k++) {
+    const int last = k < n_knots ? bucket_of(&margin->guide, knots[k]) : count - 1;
+    while (bucket <= last) below[bucket++] = (uint16_t)k;
+  }
+  return FG_OK;
+}
+
+fg_status fg_spline_prepare(fg_cpu_margin *margin, int64_t n, fg_arena *arena) {
+  fg_margin *basis = &margin->basis;
+  const size_t width = basis->width;
+  const size_t rows = fg_coef_rows(basis);
+  if (ends_straight(basis)) {
+    margin->straight = 2;
+    margin->constant = basis->coef[width - 2];
+    margin->slope = basis->coef[2 * width - 1];
+  }
+  margin->pitch = fg_round_up(fg_curved_width(margin), 4);
+  double *table = fg_doubles(arena, rows * margin->pitch);
+  double *origins = fg_doubles(arena, basis->n_knots + 2);
+  FG_TRY(fg_arena_status(arena));
+  for (size_t i = 0; i < rows; i++) {
+    memcpy(table + i * margin->pitch, basis->coef + i * width,
+           sizeof(double) * fg_curved_width(margin));
+  }
+  for (int cell = 0; cell <= basis->n_knots; cell++) origins[cell] = fg_spline_origin(basis, cell);
+  origins[basis->n_knots + 1] = NAN; /* a knot that no input reaches */
+  basis->coef = table;
+  basis->knots = origins + 1;
+  margin->origins = origins;
+  return make_guide(margin, n, arena);
+}
+
+/* Few buckets have more than one knot. Only the rows in those need a search. */
+void fg_spline_locate(const fg_cpu_margin *margin, int64_t first, int count, uint16_t *cells) {
+  const fg_margin basis = margin->basis;
+  const fg_cell_guide guide = margin->guide;
+  double inputs[FG_TILE + 8];
+  int places[FG_TILE + 1];
+  int left = 0;
+  for (int r = 0; r < count; r++) inputs[r] = fg_spline_input(&basis, first + r);
+  for (int r = 0; r < count; r++) {
+    int cell = guide.below[bucket_of(&guide, inputs[r])];
+    cell += basis.knots[cell] <= inputs[r];
+    cells[r] = (uint16_t)cell;
+    places[r] = basis.knots[cell] <= inputs[r];
+    left += places[r];
+  }
+  if (left == 0) return;
+
+  left = 0;
+  for (int r = 0; r < count; r++) {
+    const int unfinished = places[r];
+    inputs[left] = inputs[r];
+    places[left] = r;
+    left += unfinished;
+  }
+  for (int i = left; i < left + 8; i++) inputs[i] = 0;
+  for (int i = 0; i < left; i += 8) {
+    int found[8];
+    fg_spline_cells(&basis, inputs + i, 8, found);
+    for (int j = 0; j < 8 && i + j < left; j++) cells[places[i + j]] = (uint16_t)found[j];
+  }
+}
+
+void fg_spline_spread(const fg_cpu_margin *margin, const double *coef, double *polynomials) {
+  const fg_margin *basis = &margin->basis;
+  const int curved = fg_curved_width(margin);
+  const double constant = margin->straight ? margin->constant * coef[curved] : 0;
+  const double slope = margin->straight ? margin->slope * coef[curved + 1] : 0;
+  for (int cell = 0; cell <= basis->n_knots; cell++, polynomials += 4) {
+    const double *terms = terms_of(basis, margin->pitch, cell);
+    const double *own = coef + basis->first[cell];
+    for (int k = 0; k <= basis->degree; k++, terms += margin->pitch) {
+      double sum = 0;
+      FG_OMP(simd reduction(+ : sum))
+      for (int j = 0; j < curved; j++) sum += terms[j] * own[j];
+      polynomials[k] += sum;
+    }
+    polynomials[0] += constant + slope * margin->origins[cell];
+    polynomials[1] += slope;
+  }
+}
+
+void fg_spline_fold(const fg_cpu_margin *margin, const double *moments, double *score) {
+  const fg_margin *basis = &margin->basis;
+  const int curved = fg_curved_width(margin);
+  double total = 0;
+  double along = 0;
+  for (int cell = 0; cell <= basis->n_knots; cell++, moments += 4) {
+    const double *terms = terms_of(basis, margin->pitch, cell);
+    double *own = score + basis->first[cell];
+    for (int k = 0; k <= basis->degree; k++, terms += margin->pitch) {
+      FG_OMP(simd)
+      for (int j = 0; j < curved; j++) own[j] += moments[k] * terms[j];
+    }
+    total += moments[0];
+    along += moments[0] * margin->origins[cell] + moments[1];
+  }
+  if (!margin->straight) return;
+  score[curved] += margin->constant * total;
+  score[curved + 1] += margin->slope * along;
+}
+
+int fg_is_worth_bounding(const fg_cpu_margin *margin, int64_t n) {
+  const fg_margin *basis = &margin->basis;
+  return basis->kind == FG_SPLINE && basis->degree <= 3 && n >= 8192 + 32 * basis->n_knots;
+}
+
+/* A cubic stays within the hull of its four Bezier points, and the norm is convex. `cubics` has
+   four rows of `size`. */
+static double bound_on(const double *cubics, size_t size, double from, double length) {
+  double sums[4] = {0};
+  for (size_t end = 0; end < 2; end++) {
+    const double h = from + (double)end * length;
+    const double inward = end ? -length / 3 : length / 3;
+    double outer = 0;
+    double inner = 0;
+    FG_OMP(simd reduction(+ : outer, inner))
+    for (size_t j = 0; j < size; j++) {
+      const double *c = cubics + j;
+      const double value = c[0] + h * (c[size] + h * (c[2 * size] + h * c[3 * size]));
+      outer += fabs(value);
+      inner += fabs(value + inward * (c[size] + h * (2 * c[2 * size] + 3 * h * c[3 * size])));
+    }
+    sums[2 * end] = outer;
+    sums[2 * end + 1] = inner;
+  }
+  return fmax(fmax(sums[0], sums[1]), fmax(sums[2], sums[3]));
+}
+
+fg_status fg_spline_bound(fg_spline_bounds *found, const fg_cpu_margin *margin,
+                          const fg_margin *basis, const double *map, int size, int64_t n,
+                          fg_arena *arena) {
+  const size_t cells = basis->n_knots + 1;
+  const size_t pieces = (size_t)fmax(1, fmin(MOST_PIECES, (double)n / 256) / (double)cells);
+  *found = (fg_spline_bounds){margin, (int)pieces, fg_doubles(arena, cells),
+                              fg_doubles(arena, cells * pieces)};
+  double *cubics = fg_doubles(arena, 4 * (size_t)size);
+  FG_TRY(fg_arena_status(arena));
+  found->bounds[0] = found->bounds[(cells - 1) * pieces] = INFINITY;
+  for (size_t cell = 1; cell + 1 < cells; cell++) {
+    const double length = (basis->knots[cell] - basis->knots[cell - 1]) / (double)pieces;
+    const double *terms = terms_of(basis, basis->width, cell);
+    memset(cubics, 0, sizeof(double) * 4 * size);
+    for (size_t k = 0; k <= (size_t)basis->degree; k++) {
+      for (size_t i = 0; i < (size_t)basis->width; i++) {
+        const double *row = map + (basis->first[cell] + i) * size;
+        const double term = *terms++;
+        FG_OMP(simd)
+        for (int j = 0; j < size; j++) cubics[k * size + j] += term * row[j];
+      }
+    }
+    found->rates[cell] = 1 / length;
+    for (size_t i = 0; i < pieces; i++)
+      found->bounds[cell * pieces + i] = bound_on(cubics, size, (double)i * length, length);
+  }
+  return FG_OK;
+}
+
+void fg_apply_bounds(const fg_spline_bounds *bounds, int64_t first, int count, double *products) {
+  const fg_spline_bounds at = *bounds;
+  const fg_margin basis = at.margin->basis;
+  const uint16_t *cells = at.margin->cells + first;
+  const double *origins = at.margin->origins;
+  const double last = at.pieces - 1;
+  for (int r = 0; at.pieces == 1 && r < count; r++) products[r] *= at.bounds[cells[r]];
+  for (int r = 0; at.pieces > 1 && r < count; r++) {
+    const size_t cell = cells[r];
+    const double place = (fg_spline_input(&basis, first + r) - origins[cell]) * at.rates[cell];
+    products[r] *= at.bounds[cell * at.pieces + (int)(place < last ? place : last)];
+  }
+}
