@@ -19,20 +19,27 @@ typedef struct {
   double *theta_rates; /* and in theta: n_theta by n_outer */
   double *raw_u, *spare_gram, *theta;
   double *terms;
+  int *slight; /* for each outer parameter: the subsample's rates will do */
 } workspace;
 
-static fg_status rates_by_formula(const workspace *w, int count) {
+/* For `count` smoothing parameters from `first`. */
+static fg_status rates_by_formula(const workspace *w, size_t first, int count) {
   fg_pirls *pirls = w->pirls;
   const fg_criterion *c = &pirls->criterion;
+  const fg_design *design = pirls->model->design;
   const size_t p = pirls->model->p;
   memcpy(pirls->vectors, c->beta, sizeof(double) * p);
   memcpy(pirls->vectors + p, c->u, sizeof(double) * p);
   /* Both results are linear in J, so inflating it inflates them. */
-  for (size_t i = 0; i < p * count; i++) pirls->vectors[2 * p + i] = w->inflation * c->jacobian[i];
-  fg_pass pass = {
-      .mode = FG_CURVATURE, .stride = w->stride, .form = pirls->raw_matrix, .grams = w->grams};
+  for (size_t i = 0; i < p * count; i++)
+    pirls->vectors[2 * p + i] = w->inflation * c->jacobian[first * p + i];
+  fg_pass pass = {.mode = FG_CURVATURE,
+                  .stride = w->stride,
+                  .form = pirls->raw_matrix,
+                  .grams = w->grams + first * fg_matrix_size(design)};
   FG_TRY(fg_pirls_run(pirls, &pass, count + 2, pirls->vectors));
-  memcpy(w->rates, pirls->raw_score, sizeof(double) * pirls->model->design->columns * count);
+  memcpy(w->rates + first * design->columns, pirls->raw_score,
+         sizeof(double) * design->columns * count);
   return FG_OK;
 }
 
@@ -67,28 +74,40 @@ static fg_status add_difference(const workspace *w, size_t j, double nudge) {
   return FG_OK;
 }
 
+/* Finds the rates of every parameter that is not slight. */
+static fg_status find_rates(workspace *w, int64_t stride) {
+  const fg_model *model = w->pirls->model;
+  const int64_t n = w->pirls->engine->data.n;
+  const size_t q = model->design->columns;
+  const size_t t = fg_n_theta(model);
+  const size_t size = fg_matrix_size(model->design);
+  const int by_formula = fg_is_joint(model) ? 0 : model->n_rho;
+  w->stride = stride;
+  w->inflation = (double)n / (double)fg_sample_size(n, stride);
+  for (int first = 0, end = 0; first < by_formula; first = ++end) {
+    while (end < by_formula && !w->slight[end]) end++;
+    if (end > first) FG_TRY(rates_by_formula(w, first, end - first));
+  }
+  for (size_t j = by_formula; j < (size_t)model->n_outer; j++) {
+    if (w->slight[j]) continue;
+    memset(w->grams + j * size, 0, sizeof(double) * size);
+    memset(w->rates + j * q, 0, sizeof(double) * q);
+    memset(w->theta_rates + j * t, 0, sizeof(double) * t);
+    FG_TRY(add_difference(w, j, NUDGE));
+    FG_TRY(add_difference(w, j, -NUDGE));
+  }
+  return FG_OK;
+}
+
 /* Fills the upper triangle of w->terms, which needs no rate in theta from the formula. */
 static fg_status row_terms(workspace *w, int64_t stride) {
   fg_pirls *pirls = w->pirls;
   const fg_model *model = pirls->model;
   const fg_criterion *c = &pirls->criterion;
   const size_t p = model->p;
-  const size_t q = model->design->columns;
   const size_t m = model->n_outer;
   const size_t t = fg_n_theta(model);
-  const int by_formula = fg_is_joint(model) ? 0 : model->n_rho;
-  w->stride = stride;
-  w->inflation =
-      (double)pirls->engine->data.n / (double)fg_sample_size(pirls->engine->data.n, stride);
-  const size_t size = fg_matrix_size(model->design);
-  memset(w->grams + size * by_formula, 0, sizeof(double) * size * (m - by_formula));
-  memset(w->rates, 0, sizeof(double) * q * m);
-  memset(w->theta_rates, 0, sizeof(double) * t * m);
-  if (by_formula > 0) FG_TRY(rates_by_formula(w, by_formula));
-  for (size_t j = by_formula; j < m; j++) {
-    FG_TRY(add_difference(w, j, NUDGE));
-    FG_TRY(add_difference(w, j, -NUDGE));
-  }
+  FG_TRY(find_rates(w, stride));
 
   double *unused_traces = pirls->vectors;
   fg_system_traces(pirls->expansion.system, (int)m, c->parts, w->grams, unused_traces, w->terms);
@@ -104,13 +123,16 @@ static fg_status row_terms(workspace *w, int64_t stride) {
   return FG_OK;
 }
 
-static int is_slight(const fg_criterion *c, const double *terms) {
+/* Returns whether they all are. */
+static int mark_slight(const workspace *w) {
+  const fg_criterion *c = &w->pirls->criterion;
   const int m = c->model->n_outer;
+  int all = 1;
   for (int j = 0; j < m; j++) {
-    const double size = fabs(c->hessian[j + j * c->size]);
-    if (!(fabs(terms[j + j * m]) <= 0.02 * size + 1e-5)) return 0;
+    w->slight[j] = fabs(w->terms[j + j * m]) <= 0.02 * fabs(c->hessian[j + j * c->size]) + 1e-5;
+    all &= w->slight[j];
   }
-  return 1;
+  return all;
 }
 
 static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
@@ -125,12 +147,13 @@ static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
                  .raw_u = fg_doubles(arena, q),
                  .spare_gram = fg_take_dirty(arena, size, sizeof(double)),
                  .theta = fg_doubles(arena, m),
-                 .terms = fg_doubles(arena, m * m)};
+                 .terms = fg_doubles(arena, m * m),
+                 .slight = fg_take(arena, m, sizeof(int))};
   FG_TRY(fg_arena_status(arena));
   fg_to_raw(pirls->model, 1, c->u, w.raw_u);
   fg_system_raw_form(pirls->expansion.system, pirls->raw_matrix);
   FG_TRY(row_terms(&w, stride));
-  if (stride > 1 && !is_slight(c, w.terms)) FG_TRY(row_terms(&w, 1));
+  if (stride > 1 && !mark_slight(&w)) FG_TRY(row_terms(&w, 1));
   /* At the edge of a link's range they do not exist. */
   if (!isfinite(fg_dot(m * m, w.terms, w.terms))) return FG_OK;
   for (size_t k = 0; k < m; k++) {

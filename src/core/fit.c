@@ -9,6 +9,7 @@
 
 /* After this many frozen searches the rows' curvature evidently matters. */
 enum { FROZEN_ITERATIONS = 6, MAX_PIRLS_STEPS = 100, MAX_RETREATS = 25, MAX_APPROACHES = 10 };
+enum { MAX_COASTS = 4 };
 
 typedef struct {
   fg_pirls pirls;
@@ -84,6 +85,22 @@ static fg_status step(fitter *f, int *moved) {
   return fg_pirls_step(&f->pirls, moved);
 }
 
+/* Takes steps that make no Gram matrix, while the one after the next is expected to move by more
+   than `limit` and the ratio of two steps stays below `slowest`. `rate` is a first guess at that.
+ */
+static fg_status coast(fitter *f, double rate, double slowest, double limit) {
+  int moved = 1;
+  f->pirls.coasting = 1;
+  for (int i = 0; i < MAX_COASTS && moved && rate * rate * scaled_movement(f) > limit; i++) {
+    const double before = scaled_movement(f);
+    FG_TRY(step(f, &moved));
+    rate = sqrt(scaled_movement(f) / before);
+    if (!(rate < slowest)) break;
+  }
+  f->pirls.coasting = f->pirls.stuck = 0;
+  return FG_OK;
+}
+
 /* Takes Newton steps at the current rho until `measure` is below `limit`. */
 static fg_status settle(fitter *f, double (*measure)(const fitter *), double limit) {
   int moved = 1;
@@ -112,6 +129,19 @@ static int saturated_is_stale(const fitter *f, double limit) {
   return stale;
 }
 
+/* The subsample's Gram matrix steers until eta is within about 0.001. A search on the true one then
+   leaves rho so near its end that one adjoint pass will serve. */
+static fg_status leave_subsample(fitter *f) {
+  fg_criterion *c = &f->pirls.criterion;
+  int moved = 0;
+  FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
+  FG_TRY(coast(f, 1, 0.5, 1e-6 * c->model->n_used));
+  FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
+  FG_TRY(step(f, &moved));
+  FG_TRY(settle(f, change, 0.05));
+  return fg_search_minimise(&f->search, c, f->pirls.context);
+}
+
 /* Gets near the answer without the passes that make the criterion exact. Each search starts rho
    afresh, since a term that looks straight in a subsample, or at the wrong theta, may not be. */
 static fg_status approach(fitter *f, int64_t stride, const double *beta, const double *theta,
@@ -122,7 +152,9 @@ static fg_status approach(fitter *f, int64_t stride, const double *beta, const d
   const int fresh = !f->pirls.has_gram;
   for (int j = 0; j < n_rho; j++) f->trial[j] = start[j] - log((double)stride);
   memcpy(f->trial + n_rho, theta, theta_bytes);
+  f->pirls.coasting = !fresh && fg_can_coast(&f->pirls);
   FG_TRY(fg_pirls_begin(&f->pirls, stride, beta, f->safe_beta, f->trial));
+  if (f->pirls.coasting) return leave_subsample(f);
   if (fresh) FG_TRY(settle(f, change, 0.15));
   for (int i = 1;; i++) {
     int moved = 0;
@@ -192,8 +224,10 @@ static fg_status accept(fitter *f, int *retreats) {
     FG_TRY(move_to(f, f->trial));
   }
   memcpy(f->best_outer, c->outer, sizeof(double) * m);
+  /* After coasting, the first value may hide a long step in a few rows, and rho has little left to
+     move. So it is not held against the second. */
+  f->best_doubt = isinf(f->best_value) && fg_can_coast(&f->pirls) ? INFINITY : value_doubt(f);
   f->best_value = c->value;
-  f->best_doubt = value_doubt(f);
   return FG_OK;
 }
 
@@ -293,6 +327,9 @@ static fg_status converge(fitter *f, fg_fit *fit) {
     if (retreats == MAX_RETREATS) break;
     if (!careful && f->pirls.model->design->n_levels > 0 && !f->pirls.model->constant_weights)
       FG_TRY(extrapolate(f));
+    /* Slow steps show that X'WX has changed enough to need another round anyway. */
+    if (!careful && fg_can_coast(&f->pirls))
+      FG_TRY(coast(f, 3 * change(f), 0.02, f->tolerance / 10));
     FG_TRY(step(f, &moved));
   }
   fit->boundary = f->pirls.confined && !fit->converged;
@@ -357,7 +394,7 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
               .last_move = fg_doubles(arena, model->n_outer),
               .adjoint_traces = fg_doubles(arena, model->n_outer)};
   fg_search_init(&f.search, model->n_outer, fit->outer, arena);
-  FG_TRY(fg_pirls_init(&f.pirls, engine, context, model, arena));
+  FG_TRY(fg_pirls_init(&f.pirls, engine, context, model, control->stride, arena));
   add_centre(model, -1, fit->beta, fit->beta);
   add_centre(model, -1, fit->safe_beta, f.safe_beta);
 

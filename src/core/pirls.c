@@ -8,7 +8,7 @@
 enum { MAX_LADDERS = 8, MAX_SHRINKS = 12 };
 
 fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
-                        const fg_model *model, fg_arena *arena) {
+                        const fg_model *model, int64_t stride, fg_arena *arena) {
   const size_t p = model->p;
   const size_t q = model->design->columns;
   const size_t t = fg_n_theta(model);
@@ -31,10 +31,17 @@ fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
                       .raw_coef = fg_doubles(arena, q * (model->n_outer + 2)),
                       .raw_score = fg_doubles(arena, q * (model->n_outer + 1)),
                       .raw_matrix = fg_doubles(arena, fg_matrix_size(model->design)),
+                      .last_coef = fg_doubles(arena, q),
+                      .last_score = fg_doubles(arena, q),
                       .vectors = fg_doubles(arena, p * (model->n_outer + 2))};
   const int two_systems = model->method == FG_GCV && !model->canonical;
   pirls->expansion.fisher_system =
       two_systems ? fg_system_new(model, arena) : pirls->expansion.system;
+  const fg_variant variant = engine->data.family.variant;
+  const int coasts = stride > 1 && !model->constant_weights && !two_systems &&
+                     !fg_is_joint(model) && model->design->n_levels == 0 &&
+                     (variant < FG_COMPOSED || variant == FG_CUSTOM);
+  pirls->raw_gram = coasts ? fg_doubles(arena, q * q) : pirls->raw_matrix;
   fg_criterion_init(&pirls->criterion, model, &pirls->expansion, arena);
   if (model->centre && !arena->failed) fg_to_raw(model, 1, model->centre, pirls->raw_centre);
   return fg_arena_status(arena);
@@ -82,6 +89,22 @@ static double ridge_penalty(const fg_pirls *pirls) {
   return sum;
 }
 
+/* The columns of a radial basis have any scale, so their own mean squares stand for a row's worth.
+   Those are pooled over the block's other margins. */
+static void scale_ridge(fg_pirls *pirls, const fg_pass *pass, const fg_block *block) {
+  const fg_margin *last = &pirls->engine->data.margins[block->margins[block->n_margins - 1]];
+  const size_t rows = fg_matrix_rows(pass->design);
+  const size_t end = block->first + block->columns;
+  if (last->kind == FG_STORED || last->width < last->columns) return;
+  if (end > rows - pass->design->level_width) return;
+  for (size_t j = block->first; j < (size_t)block->first + last->columns; j++) {
+    double sum = 0;
+    for (size_t i = j; i < end; i += last->columns) sum += fabs(pass->grams[i * (rows + 1)]);
+    for (size_t i = j; sum > 0 && i < end; i += last->columns)
+      pirls->ridge[i] = sum / (double)pass->count;
+  }
+}
+
 /* A subsample may miss a factor level, or see only its failures. One average row's worth of
    evidence for its starting value, on each raw coefficient, keeps those estimates moderate. */
 static void set_ridge(fg_pirls *pirls, const fg_pass *pass) {
@@ -96,21 +119,40 @@ static void set_ridge(fg_pirls *pirls, const fg_pass *pass) {
     }
     for (int i = 0; i < block->columns; i++)
       pirls->ridge[block->first + i] = pirls->stride > 1 ? weight / (double)pass->count : 0;
+    if (pirls->stride > 1) scale_ridge(pirls, pass, block);
   }
   for (size_t i = fg_matrix_rows(design); i < q; i++) pirls->ridge[i] = pirls->ridge[0];
   memcpy(pirls->anchor, pirls->raw_coef, sizeof(double) * q);
 }
 
 static void load_gram(fg_pirls *pirls, fg_system *system) {
-  fg_matrix_add_diagonal(pirls->model->design, pirls->ridge, pirls->raw_matrix);
-  fg_system_load(system, pirls->raw_matrix);
+  fg_matrix_add_diagonal(pirls->model->design, pirls->ridge, pirls->raw_gram);
+  fg_system_load(system, pirls->raw_gram);
 }
 
 static fg_status load_fisher(fg_pirls *pirls, const double *beta, fg_system *system) {
-  fg_pass pass = {.mode = FG_FISHER, .grams = pirls->raw_matrix};
+  fg_pass pass = {.mode = FG_FISHER, .grams = pirls->raw_gram};
   FG_TRY(fg_pirls_run(pirls, &pass, 1, beta));
   load_gram(pirls, system);
   return FG_OK;
+}
+
+/* The BFGS update: along the last step, the matrix takes the curvature that the scores showed. */
+static void correct_gram(fg_pirls *pirls) {
+  const int q = pirls->model->design->columns;
+  double *step = pirls->last_coef;
+  double *found = pirls->last_score;
+  double *expected = pirls->raw_matrix;
+  for (int i = 0; i < q; i++) {
+    step[i] = pirls->raw_coef[i] - step[i];
+    found[i] -= pirls->raw_score[i];
+  }
+  fg_gemv("N", q, q, 1, pirls->raw_gram, step, 0, expected);
+  const double gained = fg_dot(q, step, found);
+  const double lost = fg_dot(q, step, expected);
+  if (!(gained > lost / 10 && lost > gained / 10)) return;
+  fg_gemm("NT", q, q, 1, 1 / gained, found, q, found, q, 1, pirls->raw_gram, q);
+  fg_gemm("NT", q, q, 1, -1 / lost, expected, q, expected, q, 1, pirls->raw_gram, q);
 }
 
 static fg_status expand(fg_pirls *pirls, const double *beta) {
@@ -118,8 +160,8 @@ static fg_status expand(fg_pirls *pirls, const double *beta) {
   fg_expansion *at = &pirls->expansion;
   const size_t q = model->design->columns;
   const int t = fg_n_theta(model);
-  const int want_gram = !(model->constant_weights && pirls->has_gram);
-  fg_pass pass = {.mode = FG_NEWTON, .grams = want_gram ? pirls->raw_matrix : NULL};
+  const int want_gram = !(model->constant_weights && pirls->has_gram) && !pirls->coasting;
+  fg_pass pass = {.mode = FG_NEWTON, .grams = want_gram ? pirls->raw_gram : NULL};
   memmove(at->beta, beta, sizeof(double) * model->p);
   FG_TRY(fg_pirls_run(pirls, &pass, 1, at->beta));
 
@@ -132,7 +174,10 @@ static fg_status expand(fg_pirls *pirls, const double *beta) {
   for (size_t i = 0; i < q; i++)
     pirls->raw_score[i] -= pirls->ridge[i] * (pirls->raw_coef[i] - pirls->anchor[i]);
   fg_from_raw(model, 1 + t, pirls->raw_score, at->score);
-  if (want_gram) load_gram(pirls, at->system);
+  if (pirls->coasting && pirls->has_gram) correct_gram(pirls);
+  if (want_gram || pirls->coasting) load_gram(pirls, at->system);
+  memcpy(pirls->last_coef, pirls->raw_coef, sizeof(double) * q);
+  memcpy(pirls->last_score, pirls->raw_score, sizeof(double) * q);
 
   fg_system_multiply(at->system, at->beta, pirls->criterion.work);
   const double size = fabs(fg_dot(model->p, at->beta, pirls->criterion.work));
@@ -174,14 +219,21 @@ fg_status fg_pirls_begin(fg_pirls *pirls, int64_t stride, const double *beta, co
   const fg_model *model = pirls->model;
   fg_expansion *at = &pirls->expansion;
   const int resuming = pirls->has_gram;
+  const double inflation = (double)pirls->stride / (double)stride;
+  /* Rows far outside a subsample's range may be fitted absurdly, and would swamp the rest. */
+  double absurd = inflation > 1 ? 10 * inflation * fabs(at->deviance) : INFINITY;
+  for (size_t i = 0; pirls->coasting && i < fg_matrix_size(model->design); i++)
+    pirls->raw_gram[i] *= inflation;
   pirls->stride = stride;
   pirls->has_gram = pirls->confined = pirls->stuck = 0;
   memcpy(at->theta, outer + model->n_rho, sizeof(double) * fg_n_theta(model));
   FG_TRY(expand(pirls, beta));
-  for (int k = MAX_SHRINKS; k > 0 && !isfinite(at->deviance); k--) {
+  for (int k = MAX_SHRINKS; k > 0 && (!isfinite(at->deviance) || at->deviance > absurd); k--) {
+    const double before = at->deviance;
     for (int i = 0; i < model->p; i++)
       at->beta[i] = safe[i] + (k > 1) * 0.6 * (at->beta[i] - safe[i]);
     FG_TRY(expand(pirls, at->beta));
+    if (isfinite(before) && at->deviance > before / 2) absurd = INFINITY;
   }
   if (!isfinite(at->deviance)) {
     return fg_fail(pirls->context, FG_NUMERICAL,

@@ -12,16 +12,25 @@ typedef struct {
   fg_criterion criterion;
   int64_t stride;
   int has_gram;
+  int coasting;   /* expansions correct the last Gram matrix, and do not make their own */
   int confined;   /* the last step was cut short by the range of the link */
   int stuck;      /* to next to nothing */
   double barrier; /* see fg_rows */
   double *ridge;  /* on the raw coefficients' distance from `anchor`, while on a subsample */
   int passes;     /* over all the rows */
   double *anchor, *sums, *raw_centre, *raw_coef, *raw_score, *raw_matrix, *vectors;
+  double *raw_gram;               /* the last one, which is raw_matrix unless the fit can coast */
+  double *last_coef, *last_score; /* raw, from the last expansion */
 } fg_pirls;
 
+/* `stride` is that of the subsample which is to give starting values. */
 fg_status fg_pirls_init(fg_pirls *pirls, fg_engine *engine, fg_context *context,
-                        const fg_model *model, fg_arena *arena);
+                        const fg_model *model, int64_t stride, fg_arena *arena);
+
+/* Whether passes without a Gram matrix are cheap enough to stand in for some of those with one. */
+static inline int fg_can_coast(const fg_pirls *pirls) {
+  return pirls->raw_gram != pirls->raw_matrix;
+}
 
 /* Completes and runs a pass whose mode is set, with `coef` in the working basis. By default it is
    at the expansion's theta, on its rows, with its sums in pirls->sums. Its scores go to

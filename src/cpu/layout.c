@@ -84,8 +84,8 @@ static size_t reserve(size_t *size, size_t count) {
   return start;
 }
 
-fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cpu_margin *margins, int64_t most_cells,
-                         fg_arena *arena) {
+fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cpu_margin *margins,
+                         int64_t most_cells, fg_arena *arena) {
   const size_t n_blocks = design->n_blocks;
   *layout = (fg_layout){.design = design,
                         .margins = margins,

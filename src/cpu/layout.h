@@ -72,8 +72,8 @@ typedef struct {
   int n_slots, first_sparse;
   fg_slot *slots; /* dense, then factors, then quads */
   int dense_width, dense_padded;
-  int ld;             /* of the dense tile, with room for a last overhanging store */
-  int ones; /* the column of ones, or -1 */
+  int ld;                  /* of the dense tile, with room for a last overhanging store */
+  int ones;                /* the column of ones, or -1 */
   int n_dense, n_adjacent; /* the latter come first, and are within the slots' widths */
   fg_dense_column *dense_columns;
   int n_runs;
@@ -84,8 +84,7 @@ typedef struct {
 
 /* A spline with at most `most_cells` is held by cell. That must be 0 for a pass with a matrix. */
 fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cpu_margin *margins,
-                         int64_t most_cells,
-                         fg_arena *arena);
+                         int64_t most_cells, fg_arena *arena);
 
 /* Spreading prepares coefficients or a symmetric form for a pass; folding finishes its sums.
    All four add to their destination. */

@@ -124,7 +124,7 @@ FG_ROW void meet_lanes(const run_pair *pair, fg_tile *tile, size_t a_lanes, size
 }
 
 FG_ROW void meet_dense(const fg_layout *layout, fg_tile *tile, int run, size_t lanes, int adding,
- const double *w, double *gram, const double *form) {
+                       const double *w, double *gram, const double *form) {
   const double *values = run_values(tile, run);
   const int *columns = run_columns(tile, run);
   const size_t pitch = layout->dense_padded;

@@ -141,3 +141,38 @@ test_that("a closed engine is an error and not a crash", {
   })
   expect_error(run_pass(engine, "moments"), "closed", class = "fastgam_error_internal")
 })
+
+test_on_devices("splines of many rows give the same sums and norms by way of their cells", {
+  n <- 30011
+  d <- with_seed(3, data.frame(x = rexp(n)^2, z = round(runif(n, -1, 30), 1), y = rnorm(n)))
+  knots <- list(x = sort(d$x[1:200]), z = seq(0, 24, length.out = 7))
+  for (spec in list(s(x), s(x, k = 14), s(x, m = 1), s(x, m = 3), s(z, bs = "cc", k = 7))) {
+    smooth <- smooth.construct(spec, d, knots)
+    margin <- basis_of(smooth)$margin(smooth, list(frame = d, threads = 1))
+    margins <- new_margins()
+    blocks <- list(add_margin(margins, stored_margin()), add_margin(margins, margin))
+    map <- as_dense(list(diag(1), margin$map))
+    x <- cbind(1, Predict.matrix(smooth, d))
+    beta <- cos(seq_len(ncol(x)))
+    form <- diag(ncol(x)) + 1
+    residuals <- drop(d$y - x %*% beta)
+    check <- function(session) {
+      engine <- open_engine(
+        session,
+        n,
+        margins,
+        list(family = describe_family(gaussian()), y = d$y)
+      )
+      for (gram in c(FALSE, TRUE)) {
+        found <- run_pass(engine, "newton", blocks, map %*% beta, gram = gram)
+        expect_close(found$sums[1], sum(residuals^2), 1e-7)
+        expect_close(crossprod(map, found$scores), crossprod(x, residuals), 1e-7)
+      }
+      expect_close(crossprod(map, found$gram %*% map), crossprod(x), 1e-7)
+      spread <- run_pass(engine, "predict", blocks, form = map %*% form %*% t(map), keep = 1L)
+      expect_close(spread$outputs[[1]]^2, rowSums((x %*% form) * x), 1e-7)
+      expect_close(infinity_norm(engine, 2L, list(margin$map)), norm(x[, -1], "I"), 1e-7)
+    }
+    on_every_kernel(function() in_session(check))
+  }
+})

@@ -1,0 +1,28 @@
+expect_same_optimum <- function(fit, label) {
+  quick <- fit()
+  plain <- with_replaced("subsample_stride", function(...) 1, fit())
+  expect_true(quick$converged, label)
+  expect_close(quick$gcv.ubre, plain$gcv.ubre, 1e-7, label)
+  expect_lt(sqrt(mean((quick$linear.predictors - plain$linear.predictors)^2)), 1e-4, label)
+  expect_close(AIC(quick) - AIC(plain) + 1, 1, 0.05, label)
+}
+
+test_on_devices("fits that coast on an old Gram matrix reach the same optimum", {
+  for (family in list(binomial(), binomial("probit"), poisson(), Gamma("log"))) {
+    d <- simulate_data(61000, family)
+    for (method in c("REML", "GCV.Cp")) {
+      fit <- function() fastgam(y ~ f + s(x) + s(z, bs = "cr"), family, d, method = method)
+      expect_same_optimum(fit, paste(family$link, method))
+    }
+  }
+})
+
+test_on_devices("a row far outside the subsample's range does not break the fit", {
+  d <- with_seed(1, data.frame(x = runif(61000)))
+  d$y <- with_seed(2, rpois(nrow(d), exp(2 * d$x)))
+  outlier <- setdiff(seq_len(24), .Call(ffi_sample_rows, 24, 3))[1]
+  d[outlier, ] <- c(30, 4)
+  for (family in list(poisson(), negbin(50))) {
+    expect_same_optimum(function() fastgam(y ~ s(x, bs = "cr"), family, d), family$family)
+  }
+})
