@@ -26,9 +26,6 @@ suppressPackageStartupMessages(library(mgcv))
 repeats <- as.integer(setting("repeats", 3))
 agreement <- 0.05
 
-# Rows spread through the data, which may be sorted.
-spread_rows <- function(data, count) unique(round(seq(1, nrow(data), length.out = count)))
-
 make_workload <- function(label, most = Inf) {
   parts <- strsplit(label, ":")[[1]]
   make <- workloads[[parts[1]]]
@@ -60,7 +57,7 @@ measure <- function(fitter, label, file) {
     first = first,
     time = first,
     peak = peak_gb(),
-    eta = fit$linear.predictors[spread_rows(w$data, 2000)],
+    eta = fit$linear.predictors[compared_rows(w$data, 2000)],
     device = fit$device,
     rows = nrow(w$data)
   )
@@ -75,7 +72,7 @@ measure <- function(fitter, label, file) {
 # The worst row's distance from gam()'s linear predictor, in gam()'s standard errors.
 distances_from_gam <- function(devices, label, rows) {
   w <- make_workload(label, 1e6)
-  w$data <- w$data[spread_rows(w$data, rows), ]
+  w$data <- w$data[compared_rows(w$data, rows), ]
   reference <- predict(fit_with("gam", w), se.fit = TRUE)
   vapply(
     devices,
@@ -113,7 +110,7 @@ measure_peers <- function(label) {
   runs <- lapply(peers, function(peer) {
     lapply(peer_modes[[peer]], function(mode) {
       found <- if (peer %in% python_peers) {
-        measure_in_python(peer, mode, w, limit)
+        measure_in_python(file.path(dirname(script), "peers.py"), peer, mode, w, limit, repeats)
       } else {
         in_new_process(peer, label, ceiling(limit + start_up))
       }

@@ -11,6 +11,9 @@ peer_modes <- list(
 )
 python_peers <- c("gamfit", "mgcv-rust", "pygam")
 
+# The rows at which answers are compared. The data may be sorted.
+compared_rows <- function(data, count) unique(round(seq(1, nrow(data), length.out = count)))
+
 smooth_margins <- function(spec) {
   tensor <- inherits(spec, "tensor.smooth.spec")
   margins <- if (tensor) spec$margin else list(spec)
@@ -53,7 +56,7 @@ model_table <- function(w) {
 }
 
 # Returns what benchmark.R's measure() does, or only a note that says why there is no time.
-measure_in_python <- function(peer, mode, w, limit) {
+measure_in_python <- function(program, peer, mode, w, limit, repeats) {
   table <- model_table(w)
   if (is.null(table)) {
     return(list(note = "the model is not translated"))
@@ -65,9 +68,9 @@ measure_in_python <- function(peer, mode, w, limit) {
   for (name in c("y", table$name)) {
     writeBin(as.numeric(w$data[[name]]), file.path(folder, paste0(name, ".column")))
   }
-  shown <- spread_rows(w$data, 2000)
+  shown <- compared_rows(w$data, 2000)
   writeBin(shown, file.path(folder, "shown"))
-  given <- c(file.path(dirname(script), "peers.py"), folder, peer, mode, limit, repeats)
+  given <- c(program, folder, peer, mode, limit, repeats)
   status <- suppressWarnings(system2(
     setting("python", "python3"),
     shQuote(given),

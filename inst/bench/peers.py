@@ -37,8 +37,9 @@ def gamfit_fitter(terms, family, link, data, _mode):
             return names
         options = f'bs="{bases[first["basis"]]}", k={first["k"]}'
         if first["basis"] == "cc":
-            for option, end in (("period_start", "lower"), ("period_end", "upper")):
-                options += f", {option}=[{', '.join(margin[end] for margin in term)}]"
+            origins = [float(margin["lower"]) for margin in term]
+            periods = [float(margin["upper"]) - float(margin["lower"]) for margin in term]
+            options += f", origin={origins}, period={periods}"
         return f"{first['kind']}({names}, {options})"
 
     data = dict(data)
