@@ -25,6 +25,10 @@
 #' of `<math.h>`, with no includes, allocation or state. It runs on many threads, and a crash in it
 #' is a crash of R. Before each fit, its derivatives are checked against finite differences.
 #'
+#' Code that only assigns arithmetic to doubles, with no functions but `exp`, `expm1`, `log`,
+#' `log1p`, `sqrt`, `fabs`, `erfc`, `sin`, `cos` and `atan`, runs on a vector of rows at once. Other
+#' code, such as any with a branch, runs row by row on the CPU, which is slower.
+#'
 #' @param name The family's name, for printing.
 #' @param loglik The log-likelihood, as a quoted expression or a one-sided formula.
 #' @param linkinv The mean, likewise, in `eta`. It gives fitted values and predictions.
@@ -160,23 +164,6 @@ generate_rows <- function(graph, loglik, scope) {
     "}"
   )
   list(source = paste(lines, collapse = "\n"), derivatives = graph_as_r(graph, values))
-}
-
-wrap_code <- function(code) {
-  outputs <- c("loglik", "d1", "d2", "d3", "d4")
-  lines <- c(
-    '#include "custom.h"',
-    sprintf("#define %s fg_found[%d]", outputs, 0:4),
-    "FG_SHARED void fg_one_row(const double y, const double eta, double *fg_found) {",
-    "  loglik = d1 = d2 = d3 = d4 = FG_HUGE * 2 * 0;",
-    '#line 1 "code"',
-    code,
-    '#line 1 "after the code"',
-    "}",
-    paste("#undef", outputs),
-    "FG_SCALAR_LOGLIK(fg_one_row)"
-  )
-  paste(lines, collapse = "\n")
 }
 
 #' @export

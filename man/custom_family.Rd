@@ -63,6 +63,10 @@ derivatives in \code{eta}. Where \code{eta} is out of range it sets \code{loglik
 or returns before setting it. It must be both C and CUDA C: use local variables and the functions
 of \verb{<math.h>}, with no includes, allocation or state. It runs on many threads, and a crash in it
 is a crash of R. Before each fit, its derivatives are checked against finite differences.
+
+Code that only assigns arithmetic to doubles, with no functions but \code{exp}, \code{expm1}, \code{log},
+\code{log1p}, \code{sqrt}, \code{fabs}, \code{erfc}, \code{sin}, \code{cos} and \code{atan}, runs on a vector of rows at once. Other
+code, such as any with a branch, runs row by row on the CPU, which is slower.
 }
 
 \examples{

@@ -22,6 +22,33 @@ __attribute__((visibility("default"))) void fg_run_custom(fg_mode mode, const fg
 
 FG_ROW fg_real fg_pow(fg_real x, fg_real power) { return fg_exp(fg_weigh(power, fg_log(x))); }
 
+/* For C that was written for one row, and runs on a vector of them: see R/family-custom-code.R. */
+#define FG_WIDEN -fg_splat(0)
+#define FG_EXP_OF(x) fg_exp((x)FG_WIDEN)
+#define FG_EXPM1_OF(x) fg_expm1((x)FG_WIDEN)
+#define FG_LOG_OF(x) fg_log((x)FG_WIDEN)
+#define FG_LOG1P_OF(x) fg_log1p((x)FG_WIDEN)
+#define FG_SQRT_OF(x) fg_sqrt((x)FG_WIDEN)
+#define FG_FABS_OF(x) fg_abs((x)FG_WIDEN)
+#define FG_ERFC_OF(x) fg_erfc((x)FG_WIDEN)
+#define FG_SIN_OF(x) fg_sin((x)FG_WIDEN)
+#define FG_COS_OF(x) fg_cos((x)FG_WIDEN)
+#define FG_ATAN_OF(x) fg_atan((x)FG_WIDEN)
+
+FG_ROW fg_real fg_erfc(fg_real x) {
+  const fg_real t = fg_at_most(fg_abs(x), 30);
+  const fg_real tail = 0.7978845608028654 * fg_exp(-t * t) * fg_mills(1.4142135623730951 * t);
+  return fg_select(x < 0.0, 2.0 - tail, tail);
+}
+
+#define FG_VECTOR_LOGLIK(rows)                                                                     \
+  FG_ROW fg_jet fg_custom_loglik(fg_real y, fg_real eta) {                                         \
+    fg_real found[5];                                                                              \
+    rows(y, eta, found);                                                                           \
+    const fg_jet jet = {found[0], found[1], found[2], found[3], found[4]};                         \
+    return jet;                                                                                    \
+  }
+
 /* Defines fg_custom_loglik() from a function that fills five doubles for one row. */
 #define FG_SCALAR_LOGLIK(one_row)                                                                  \
   FG_ROW fg_jet fg_custom_loglik(fg_real y, fg_real eta) {                                         \
