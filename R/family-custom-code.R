@@ -20,7 +20,7 @@ is_straight_line <- function(tokens) {
   declares <- tokens %in% c("const", "double")
   assigned <- tokens[following == "=" & grepl("^[A-Za-z_]\\w*$", tokens)]
   known <- tokens %in%
-    c(assigned, "y", "eta", "M_PI", "M_SQRT2", "M_SQRT1_2", "M_LN2") |
+    c(assigned, "y", "eta") |
     grepl("^([-+*/]=?|[=(),;]|([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]{1,9})([eE][+-]?[0-9]+)?)$", tokens) |
     (tokens %in% vector_functions & following == "(")
   nested <- cumsum(tokens == "(") > cumsum(tokens == ")")

@@ -6,6 +6,7 @@
 #include "levels/pass.h"
 #include "spline.h"
 #include "sweep.h"
+#include "threads.h"
 
 typedef struct {
   fg_arena arena;
@@ -50,7 +51,7 @@ static fg_status sweep_block(const fg_engine *engine, fg_context *context, fg_ar
   sweep.pass = &shape;
 
   sweep.threads = engine->threads;
-  sweep.row_cost = row_cost(layout, 0);
+  if (sweep.row_cost == 0) sweep.row_cost = row_cost(layout, 0);
   return fg_sweep_rows(&sweep, context, arena, totals);
 }
 
@@ -58,6 +59,8 @@ typedef struct {
   const fg_kernels *kernels;
   const fg_cpu_margin *margin;
   void *kept;
+  fg_patches patches;
+  fg_patch *current; /* for each thread */
 } keep_task;
 
 static void keep_tile(const void *task, fg_tile *tile, int64_t first, double *totals) {
@@ -66,8 +69,45 @@ static void keep_tile(const void *task, fg_tile *tile, int64_t first, double *to
   if (keep->margin->basis.kind == FG_SPLINE) {
     fg_spline_locate(keep->margin, first, tile->count, (uint16_t *)keep->kept + first);
   } else {
-    keep->kernels->keep(keep->margin, tile, keep->kept);
+    keep->kernels->keep(keep->margin, NULL, tile, keep->kept);
   }
+}
+
+/* Here the tile stands for positions among the patches' rows. */
+static void keep_patched_tile(const void *task, fg_tile *tile, int64_t first, double *totals) {
+  const keep_task *keep = task;
+  const fg_patches *patches = &keep->patches;
+  fg_patch *patch = &keep->current[fg_thread_index()];
+  (void)totals;
+  for (const int64_t end = first + tile->count; first < end; first += tile->count) {
+    const int index = fg_patch_at(patches, first);
+    if (patch->index != index) {
+      patch->index = index;
+      patch->disc = patches->discs[index];
+      keep->kernels->enter_patch(keep->margin, patch);
+    }
+    const int64_t last = patches->starts[index + 1];
+    tile->count = (int)((last < end ? last : end) - first);
+    memcpy(tile->row, patches->rows + first, sizeof(int64_t) * tile->count);
+    keep->kernels->keep(keep->margin, patch, tile, keep->kept);
+  }
+}
+
+static fg_status keep_in(fg_arena *arena, fg_engine *engine, fg_context *context, int index,
+                         keep_task task) {
+  const fg_margin *basis = &task.margin->basis;
+  fg_sweep sweep = {.work = keep_tile, .task = &task};
+  if (fg_is_worth_patching(basis, engine->data.n)) {
+    const int threads = fg_threads_for(engine->threads, engine->data.n);
+    task.current = fg_take(arena, threads, sizeof(fg_patch));
+    for (int t = 0; task.current && t < threads; t++)
+      task.current[t] = fg_patch_new(task.margin, arena);
+    FG_TRY(fg_cut_patches(&task.patches, basis, engine->data.n, arena));
+    sweep.work = keep_patched_tile;
+    sweep.row_cost = 20.0 * basis->width;
+  }
+  fg_layout layout;
+  return sweep_block(engine, context, arena, (fg_block){1, {index}, 0, 0}, &layout, sweep, NULL);
 }
 
 /* Locates a spline's rows once, and evaluates a radial margin once if `budget` allows. */
@@ -81,14 +121,13 @@ static fg_status keep_margin(fg_engine *engine, fg_context *context, int index, 
     if (bytes > *budget) return FG_OK;
     *budget -= bytes;
   }
-  const keep_task task = {state->kernels, margin,
-                          fg_take_dirty(&state->arena, engine->data.n, row_bytes)};
+  const keep_task task = {.kernels = state->kernels,
+                          .margin = margin,
+                          .kept = fg_take_dirty(&state->arena, engine->data.n, row_bytes)};
   FG_TRY(fg_arena_status(&state->arena));
 
   fg_arena arena = {0};
-  fg_layout layout;
-  const fg_status status = sweep_block(engine, context, &arena, (fg_block){1, {index}, 0, 0},
-                                       &layout, (fg_sweep){.work = keep_tile, .task = &task}, NULL);
+  const fg_status status = keep_in(&arena, engine, context, index, task);
   fg_arena_free(&arena);
   if (spline) margin->cells = task.kept;
   if (!spline) margin->values = task.kept;

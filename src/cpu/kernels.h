@@ -5,6 +5,7 @@
 
 #include "layout.h"
 #include "levels/job.h"
+#include "patches.h"
 
 /* One thread's rows. Arrays hold FG_TILE rows, of which the first `count` are in use; the rest
    are stale but finite. */
@@ -47,8 +48,11 @@ typedef struct {
   /* Adds a tile to `totals` (matrices, vectors, then plain sums) and writes its outputs from
      position `first` of the pass's range. */
   void (*run)(const fg_job *job, fg_tile *tile, int64_t first, double *totals);
-  /* Fills the tile's rows of what is to be margin->values. */
-  void (*keep)(const fg_cpu_margin *margin, fg_tile *tile, double *values);
+  /* Fills the tile's rows of what is to be margin->values. They lie in `patch`, unless it is NULL.
+   */
+  void (*keep)(const fg_cpu_margin *margin, const fg_patch *patch, fg_tile *tile, double *values);
+  /* Completes a patch that has a new disc. */
+  void (*enter_patch)(const fg_cpu_margin *margin, fg_patch *patch);
   /* fg_backend's extent, over a tile. The maps' rows are padded to FG_WIDEST. */
   double (*extent)(const fg_layout *layout, fg_tile *tile, const double *const *maps,
                    const int *sizes);

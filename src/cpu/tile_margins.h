@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "kernels.h"
-#include "tile_multiply.h"
+#include "tile_patches.h"
 
 /* The shared headers use what vector.h defines. */
 #include "margins.h"
@@ -185,30 +185,43 @@ static void radial(const fg_margin *basis, const double *point, double *out) {
   }
 }
 
-static void radial_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
+/* Returns up to PANEL rows from `top`, `pitch` apart. With a patch, `margin` has its near knots. */
+static const double *radial_panel(const fg_cpu_margin *margin, const fg_patch *patch,
+                                  const fg_tile *tile, int top) {
   const fg_margin *basis = &margin->basis;
   const int depth = basis->n_knots + basis->n_monomials;
   const size_t pitch = fg_round_up(depth, FG_WIDEST) + FG_WIDEST;
   double *sums = tile->radial + PANEL * pitch;
+  double inputs[FG_MAX_MARGINS][PANEL];
+  for (int r = 0; r < PANEL; r++) {
+    const int64_t row = tile->row[top + r < tile->count ? top + r : top];
+    for (int j = 0; j < basis->n_inputs; j++) inputs[j][r] = basis->x[j][row] - basis->shift[j];
+  }
+  for (int r = 0; r < PANEL && top + r < tile->count; r++) {
+    double point[FG_MAX_MARGINS];
+    double *kernel = tile->radial + r * pitch;
+    for (int j = 0; j < basis->n_inputs; j++) point[j] = inputs[j][r];
+    radial(basis, point, kernel);
+    for (int k = 0; k < basis->n_monomials; k++)
+      kernel[basis->n_knots + k] = fg_monomial(basis, tile->row[top + r], k);
+  }
+  memset(sums, 0, sizeof(double) * PANEL * margin->pitch);
+  const panel product = {tile->radial, pitch,         1,    basis->coef, margin->pitch,
+                         sums,         margin->pitch, depth};
+  multiply_panel(&product, 0, margin->pitch);
+  if (patch) add_series(patch, inputs[0], inputs[1], sums);
+  return sums;
+}
+
+FG_ROW void copy_row(const fg_cpu_margin *margin, const double *from, double *to) {
+  for (int j = 0; j < margin->padded; j += 4) FG_QUAD(to + j) = FG_QUAD(from + j);
+}
+
+static void radial_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
   for (int top = 0; top < tile->count; top += PANEL) {
-    const int count = tile->count - top < PANEL ? tile->count - top : PANEL;
-    for (int r = 0; r < count; r++) {
-      const int64_t row = tile->row[top + r];
-      double point[FG_MAX_MARGINS];
-      double *kernel = tile->radial + r * pitch;
-      for (int j = 0; j < basis->n_inputs; j++) point[j] = basis->x[j][row] - basis->shift[j];
-      radial(basis, point, kernel);
-      for (int k = 0; k < basis->n_monomials; k++)
-        kernel[basis->n_knots + k] = fg_monomial(basis, row, k);
-    }
-    memset(sums, 0, sizeof(double) * PANEL * margin->pitch);
-    const panel product = {tile->radial, pitch,         1,    basis->coef, margin->pitch,
-                           sums,         margin->pitch, depth};
-    multiply_panel(&product, 0, margin->pitch);
-    for (int r = 0; r < count; r++) {
-      memcpy(out + (top + r) * ld, sums + (size_t)r * margin->pitch,
-             sizeof(double) * margin->padded);
-    }
+    const double *rows = radial_panel(margin, NULL, tile, top);
+    for (int r = top; r < top + PANEL && r < tile->count; r++, rows += margin->pitch)
+      copy_row(margin, rows, out + r * ld);
   }
 }
 
@@ -227,10 +240,8 @@ static void zonal_rows(const fg_cpu_margin *margin, const fg_tile *tile, double 
 }
 
 static void kept_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld) {
-  for (int r = 0; r < tile->count; r++) {
-    const double *row = margin->values + tile->row[r] * margin->padded;
-    for (int j = 0; j < margin->padded; j += 4) FG_QUAD(out + r * ld + j) = FG_QUAD(row + j);
-  }
+  for (int r = 0; r < tile->count; r++)
+    copy_row(margin, margin->values + tile->row[r] * margin->padded, out + r * ld);
 }
 
 /* `first` receives each row's first nonzero column. */
@@ -246,8 +257,13 @@ static void margin_rows(const fg_cpu_margin *margin, const fg_tile *tile, double
   }
 }
 
-static void keep(const fg_cpu_margin *margin, fg_tile *tile, double *values) {
-  radial_rows(margin, tile, values + tile->row[0] * margin->padded, margin->padded);
+static void keep(const fg_cpu_margin *margin, const fg_patch *patch, fg_tile *tile,
+                 double *values) {
+  for (int top = 0; top < tile->count; top += PANEL) {
+    const double *rows = radial_panel(patch ? &patch->near : margin, patch, tile, top);
+    for (int r = top; r < top + PANEL && r < tile->count; r++, rows += margin->pitch)
+      copy_row(margin, rows, values + tile->row[r] * margin->padded);
+  }
 }
 
 /* Adds the absolute values of one vector of a margin's mapped columns to each row's total. */

@@ -84,6 +84,6 @@ static void run(const fg_job *job, fg_tile *tile, int64_t first, double *totals)
 }
 
 #define FG_KERNEL_TABLE(name)                                                                      \
-  { name, run, keep, extent, radial, dot }
+  { name, run, keep, enter_patch, extent, radial, dot }
 
 #endif

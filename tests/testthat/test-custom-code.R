@@ -22,7 +22,7 @@ test_on_devices("code gives the same rows on vectors as one by one", {
   code <- "double a, half = 1 / 2 + .5, b = log(2); // a comment; with, marks
     a = erfc(eta) + erfc(-1); a *= 2; a -= 1;
     loglik = a + half * fabs(eta) - b; d3 = d4 = 0;
-    d1 = log(erfc(eta)) + sqrt (y) + M_PI; d2 = expm1(eta / 9) + log1p(y) + atan(sin(eta) * cos(y));"
+    d1 = log(erfc(eta)) + sqrt (y) + 3; d2 = expm1(eta / 9) + log1p(y) + atan(sin(eta) * cos(y));"
   eta <- c(-40, -3, -1e-3, 0, 0.4, 2, 7, 25, 1, 2, 3)
   rows <- function(code) {
     family <- describe_family(custom_family("c", code = code, linkinv = ~eta))
