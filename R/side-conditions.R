@@ -54,7 +54,8 @@ penalty_rows <- function(smooth, rows) {
     return(matrix(0, 0, smooth$df))
   }
   n <- row_count(rows)
-  some <- spread_rows(rows, 300)
+  # With a sample, a near tie may drop another column than gam()'s. That only shifts the criterion.
+  some <- spread_rows(rows, if (n <= 1000) n else 300)
   active <- function(penalty) colSums(abs(penalty)) > 0
   size <- mean(abs(mgcv::PredictMat(smooth, some)[, active(smooth$S[[1]])]))^2 / n
   scaled <- lapply(smooth$S, function(penalty) {
