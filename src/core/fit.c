@@ -10,6 +10,8 @@
 /* After this many frozen searches the rows' curvature evidently matters. */
 enum { FROZEN_ITERATIONS = 6, MAX_PIRLS_STEPS = 100, MAX_RETREATS = 25, MAX_APPROACHES = 10 };
 enum { MAX_COASTS = 4 };
+/* Beyond this many coefficients the searches are most of a fit's time, so one has to do. */
+enum { MAX_RESTARTS = 3, MAX_RESTART_SIZE = 500 };
 
 typedef struct {
   fg_pirls pirls;
@@ -30,10 +32,14 @@ typedef struct {
   /* How far the model has moved since the adjoint pass. */
   double *adjoint_traces;
   double drift;
+  double old_share; /* in the gradient, of the adjoint that the pass replaced */
 
   /* Where the last frozen search ended, and its move; valid if `searched`. */
   double *last_end, *last_move;
   int searched;
+
+  /* The best optimum so far, while another is tried. */
+  double *home_beta, *home_outer;
 } fitter;
 
 static double scaled_movement(const fitter *f) {
@@ -191,7 +197,10 @@ static fg_status refresh_adjoint(fitter *f) {
     share = fmax(share, fabs(f->pirls.expansion.adjoint[p + j]) /
                             sqrt(1 + fabs(c->hessian[own + own * c->size])));
   }
-  if (isfinite(f->drift) && share * staleness < sqrt(f->tolerance)) return FG_OK;
+  /* A share can be small by chance, as it changes sign. */
+  if (isfinite(f->drift) && fmax(share, f->old_share) * staleness < sqrt(f->tolerance))
+    return FG_OK;
+  f->old_share = isfinite(f->drift) ? share : 0;
   memcpy(f->adjoint_traces, c->traces, sizeof(double) * m);
   f->drift = 0;
   return fg_pirls_adjoint(&f->pirls);
@@ -306,7 +315,7 @@ static fg_status converge(fitter *f, fg_fit *fit) {
   int frozen_rounds = 0;
 
   f->best_value = f->drift = INFINITY;
-  f->searched = 0;
+  f->searched = f->has_last = 0;
   while (fit->iterations < f->control->max_iterations) {
     int retreats = 0;
     int moved = 0;
@@ -353,6 +362,37 @@ static fg_status converge_from_within(fitter *f, fg_fit *fit) {
   return FG_OK;
 }
 
+/* Follows the frozen model to the optimum that it has found. One that breaks down is no rival. */
+static fg_status converge_elsewhere(fitter *f, fg_fit *rival) {
+  int moved = 0;
+  fg_status status = step(f, &moved);
+  if (status == FG_OK) status = converge(f, rival);
+  return status == FG_NUMERICAL ? FG_OK : status;
+}
+
+/* The criterion can have several optima: a term may be straight or curved, and of two that overlap
+   either may do the work. Looking for another takes no pass unless one is found. */
+static fg_status seek_better_optimum(fitter *f, fg_fit *fit) {
+  fg_criterion *c = &f->pirls.criterion;
+  if (c->model->n_rho == 0 || c->model->p > MAX_RESTART_SIZE) return FG_OK;
+  for (int i = 0; i < MAX_RESTARTS && fit->converged && !f->pirls.confined && !is_adrift(f); i++) {
+    const double target = c->value - 1e-5;
+    memcpy(f->home_beta, c->beta, sizeof(double) * c->model->p);
+    memcpy(f->home_outer, c->outer, sizeof(double) * c->model->n_outer);
+    FG_TRY(fg_search_again(&f->search, c, f->pirls.context));
+    const double benefit = scaled_movement(f) > 1e-2 ? fmin(doubt(f), 0.5) : 0;
+    if (!(c->value < target + benefit)) return move_to(f, f->home_outer);
+
+    fg_fit rival = {0};
+    FG_TRY(converge_elsewhere(f, &rival));
+    if (rival.converged && c->value < target && !f->pirls.confined) continue;
+    FG_TRY(fg_pirls_begin(&f->pirls, 1, f->home_beta, f->safe_beta, f->home_outer));
+    fit->iterations = fit->converged = 0;
+    return converge(f, fit);
+  }
+  return FG_OK;
+}
+
 static void add_centre(const fg_model *model, double sign, const double *from, double *to) {
   for (int i = 0; i < model->p; i++)
     to[i] = from[i] + (model->centre ? sign * model->centre[i] : 0);
@@ -392,6 +432,8 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
               .best_outer = fg_doubles(arena, model->n_outer),
               .last_end = fg_doubles(arena, model->n_outer),
               .last_move = fg_doubles(arena, model->n_outer),
+              .home_beta = fg_doubles(arena, model->p),
+              .home_outer = fg_doubles(arena, model->n_outer),
               .adjoint_traces = fg_doubles(arena, model->n_outer)};
   fg_search_init(&f.search, model->n_outer, fit->outer, arena);
   FG_TRY(fg_pirls_init(&f.pirls, engine, context, model, control->stride, arena));
@@ -411,6 +453,7 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   FG_TRY(converge(&f, fit));
   if (fit->boundary && engine->data.family.variant == FG_COMPOSED)
     FG_TRY(converge_from_within(&f, fit));
+  FG_TRY(seek_better_optimum(&f, fit));
   return report(&f, fit);
 }
 

@@ -9,6 +9,10 @@ static const double LONGEST_STEP = 5;
 static const double BOX = 40;
 /* How far from the expansion its quadratic in theta is trusted. */
 static const double THETA_REACH = 1;
+/* A log smoothing parameter with less curvature has a standard error above 1.2. */
+static const double LOOSE_CURVATURE = 0.7;
+/* Below the first guess by this much, a term is free enough to take work from its rivals. */
+static const double RESTART_DROP = 3;
 enum { MAX_STEPS = 200, MAX_HALVINGS = 20 };
 
 void fg_search_init(fg_search *search, int n_outer, const double *centre, fg_arena *arena) {
@@ -143,5 +147,21 @@ fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *con
     }
     break;
   }
+  return FG_OK;
+}
+
+fg_status fg_search_again(fg_search *search, fg_criterion *c, fg_context *context) {
+  const int m = c->model->n_outer;
+  int loose = 0;
+  memcpy(search->origin, c->outer, sizeof(double) * m);
+  memcpy(search->trial, c->outer, sizeof(double) * m);
+  for (int j = 0; j < c->model->n_rho; j++) {
+    if (curvature(c, j, j) >= LOOSE_CURVATURE) continue;
+    search->trial[j] = search->centre[j] - RESTART_DROP;
+    loose = 1;
+  }
+  if (!loose) return FG_OK;
+  if (fg_criterion_value(c, search->trial)) return fg_search_minimise(search, c, context);
+  fg_criterion_value(c, search->origin);
   return FG_OK;
 }

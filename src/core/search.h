@@ -20,4 +20,8 @@ fg_status fg_search_direction(fg_search *search, const fg_criterion *criterion, 
 /* Moves a criterion that has a value to the minimum of its frozen model. */
 fg_status fg_search_minimise(fg_search *search, fg_criterion *criterion, fg_context *context);
 
+/* From a minimum, where the criterion has its derivatives, searches again with the smoothing
+   parameters that it leaves loose set low. The end may be the same, better or worse. */
+fg_status fg_search_again(fg_search *search, fg_criterion *criterion, fg_context *context);
+
 #endif

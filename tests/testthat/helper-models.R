@@ -70,18 +70,26 @@ reference_fit <- function(fit, envir = parent.frame()) {
     mgcv.tol = 1e-12,
     newton = list(conv.tol = 1e-10)
   )
-  reference <- suppressWarnings(eval(call, envir))
-  if (length(fit$sp) == 0 || criterion_excess(fit, reference) > -0.01) {
-    return(reference)
+  attempt <- function(...) {
+    call[...names()] <- list(...)
+    tryCatch(suppressWarnings(eval(call, envir)), error = identity)
   }
-  # A criterion can have several optima. A lower one counts only if gam(), started there, finds it
-  # too.
-  if (fit$method %in% c("GCV", "UBRE")) {
-    call$sp <- fit$sp
-    return(replace(suppressWarnings(eval(call, envir)), "sp", list(fit$sp)))
+  falls_short <- function(reference) {
+    length(fit$sp) > 0 && (inherits(reference, "error") || criterion_excess(fit, reference) < -2e-5)
   }
-  call$in.out <- list(sp = fit$sp, scale = fit$reml.scale)
-  suppressWarnings(eval(call, envir))
+  # A criterion can have several optima. A lower one counts only if gam() confirms it: by staying
+  # there, or if it fails or strays to a worse one, by its value at those smoothing parameters.
+  reference <- attempt()
+  if (falls_short(reference) && !fit$method %in% c("GCV", "UBRE")) {
+    reference <- attempt(in.out = list(sp = fit$sp, scale = fit$reml.scale))
+    if (isTRUE(reference[["rank"]] < length(coef(fit)))) {
+      return(reference)
+    }
+  }
+  if (falls_short(reference)) {
+    reference <- replace(attempt(sp = fit$sp), "sp", list(fit$sp))
+  }
+  if (inherits(reference, "error")) stop(reference) else reference
 }
 
 # The largest difference, as a fraction of the largest expected value.

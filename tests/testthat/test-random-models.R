@@ -46,27 +46,98 @@ spoilers <- list(
   function(d) d[order(d$x), ]
 )
 
-for (seed in seq_len(as.integer(Sys.getenv("FASTGAM_RANDOM_MODELS", "18")))) {
-  test_on_devices(paste("random model", seed, "agrees with gam()"), {
-    withr::local_seed(seed)
-    family <- core_families[[1 + seed %% 6]]
-    formula <- reformulate(vapply(term_choices, sample, "", size = 1), "y")
-    skip_if_mgcv_lacks(formula)
-    d <- sample(spoilers, 1)[[1]](simulate_data(sample(500:900, 1), family, seed))
-    # Flat directions of the criterion let two converged fits differ by more than usual.
-    expect_like_gam(fastgam(formula, family, d, weights = w), tolerance = 1e-3)
-  })
+# On evenly spaced knots, rounding decides which of a few "ts" penalties gam() builds. This changes
+# the last bits of x until it builds the one that the fit has.
+rounded_alike <- function(d, fit) {
+  if (!inherits(fit$smooth[1][[1]], "ts.smooth")) {
+    return(d)
+  }
+  spec <- mgcv::interpret.gam(~ s(x, bs = "ts"))$smooth.spec[[1]]
+  builds_it <- function(factor) {
+    smooth <- mgcv::smoothCon(spec, data.frame(x = factor * fit$model$x))[[1]]
+    abs(smooth$S.scale / fit$smooth[[1]]$S.scale - 1) < 1e-5
+  }
+  replace(d, "x", list(d$x * Find(builds_it, 1 + 0:100 * .Machine$double.eps)))
 }
 
-for (seed in seq_len(as.integer(Sys.getenv("FASTGAM_RANDOM_MODELS", "12")))) {
-  test_on_devices(paste("random family and method", seed, "agree with gam()"), {
-    withr::local_seed(seed)
-    make <- sample(other_families, 1)[[1]]
-    method <- sample(c("REML", "ML", "GCV.Cp"), 1)
-    formula <- reformulate(vapply(term_choices, sample, "", size = 1)[c(1, sample(2:3, 1))], "y")
-    skip_if_mgcv_lacks(formula)
-    d <- sample(spoilers, 1)[[1]](simulate_data(sample(500:900, 1), make(), seed))
-    d$o <- d$o / 10
-    expect_like_gam(fastgam(formula, make(), d, method = method), tolerance = 1e-3)
-  })
+check_random_model <- function(seed) {
+  withr::local_seed(seed)
+  family <- core_families[[1 + seed %% 6]]
+  formula <- reformulate(vapply(term_choices, sample, "", size = 1), "y")
+  skip_if_mgcv_lacks(formula)
+  d <- sample(spoilers, 1)[[1]](simulate_data(sample(500:900, 1), family, seed))
+  fit <- fastgam(formula, family, d, weights = w) # nolint: object_usage_linter.
+  testthat::expect_true(fit$converged)
+  d <- rounded_alike(d, fit)
+  # Flat directions of the criterion let two converged fits differ by more than usual.
+  expect_like_gam(fit, tolerance = 1e-3)
+}
+
+check_random_family <- function(seed) {
+  withr::local_seed(seed)
+  make <- sample(other_families, 1)[[1]]
+  method <- sample(c("REML", "ML", "GCV.Cp"), 1)
+  formula <- reformulate(vapply(term_choices, sample, "", size = 1)[c(1, sample(2:3, 1))], "y")
+  skip_if_mgcv_lacks(formula)
+  d <- sample(spoilers, 1)[[1]](simulate_data(sample(500:900, 1), make(), seed))
+  d$o <- d$o / 10
+  fit <- suppressWarnings(
+    fastgam(formula, make(), d, method = method),
+    classes = "fastgam_warning_convergence"
+  )
+  if (fit$boundary) {
+    # The criterion leads to a probability of 1, where it is not defined. gam() finds no optimum.
+    testthat::expect_false(fit$converged)
+    testthat::expect_gt(max(fitted(fit)), 0.99)
+    testthat::expect_error(reference_fit(fit))
+    return()
+  }
+  testthat::expect_true(fit$converged)
+  if (method == "ML" && length(fit$smooth) == 0) {
+    # gam()'s ML breaks without a penalty, so it gets a term that is penalised to nothing.
+    bare <- fit
+    formula <- update(formula, ~ . + s(g, bs = "re", sp = 1e12))
+    fit <- fastgam(formula, make(), d, method = method)
+    expect_close(bare$linear.predictors, fit$linear.predictors, 1e-4)
+    testthat::expect_lt(abs(criterion_excess(bare, fit)), 1e-4)
+  }
+  d <- rounded_alike(d, fit)
+  reference <- reference_fit(fit)
+  if (startsWith(fit$family$family, "Scaled t") && fit$family$getTheta(TRUE)[1] > 1e6) {
+    # With so many degrees of freedom, rounding takes gam()'s criterion below its Gaussian limit.
+    limit <- fastgam(formula, gaussian(fit$family$link), d, method = fit$method)
+    reference$gcv.ubre <- reference_fit(limit)$gcv.ubre
+  }
+  expect_like_gam(fit, reference, tolerance = 1e-3)
+}
+
+first_seeds <- function(count) seq_len(as.integer(Sys.getenv("FASTGAM_RANDOM_MODELS", count)))
+
+hard_models <- c(
+  "gam() drops one of two columns that all but tie" = 671,
+  "a margin has a shallow optimum short of a straight line" = 763,
+  "either of two nested terms can do the work" = 478,
+  "the penalties of sz have several optima" = 474,
+  "gam() stops at a slightly worse optimum" = 282,
+  "rounding decides the penalty of ts" = 902,
+  "one row is far out, but the data are not separated" = 729
+)
+
+for (seed in union(first_seeds(18), hard_models)) {
+  test_on_devices(paste("random model", seed, "agrees with gam()"), check_random_model(seed))
+}
+
+hard_families <- c(
+  "the adjoint's share of the gradient passes through zero" = 371,
+  "GCV has a shallow optimum on the way to a better one" = 875,
+  "gam() strays from a better optimum" = 174,
+  "ML has no penalty, and the t distribution is normal" = 154,
+  "there is no optimum within the link's range" = 346
+)
+
+for (seed in union(first_seeds(12), hard_families)) {
+  test_on_devices(
+    paste("random family and method", seed, "agree with gam()"),
+    check_random_family(seed)
+  )
 }
