@@ -41,7 +41,13 @@ monomial_powers <- function(dimension, m) {
 }
 
 monomials_at <- function(points, powers) {
-  apply(powers, 1, function(e) Reduce(`*`, Map(`^`, asplit(points, 2), e)))
+  values <- matrix(1, nrow(points), nrow(powers))
+  for (j in seq_len(ncol(points))) {
+    for (i in which(powers[, j] > 0)) {
+      values[, i] <- values[, i] * if (powers[i, j] == 1) points[, j] else points[, j]^powers[i, j]
+    }
+  }
+  values
 }
 
 with_seed <- function(seed, code) {
@@ -134,34 +140,45 @@ with_centred_knots <- function(spec, rows, knots, k, unknotted = 0) {
 }
 
 # The eigenvectors' signs and errors depend on where the iteration starts, so this is mgcv's start.
-lanczos_start <- function(n) {
-  states <- numeric(n)
-  state <- 1
-  for (i in seq_len(n)) {
-    states[i] <- state <- (106 * state + 1283) %% 6075
-  }
-  states / 6075 - 0.5
-}
+lanczos_start <- function(n) rep_len(lanczos_cycle, n)
+
+# The generator's whole period.
+lanczos_cycle <- Reduce(
+  function(state, i) (106 * state + 1283) %% 6075,
+  1:6075,
+  1,
+  accumulate = TRUE
+)[-1] /
+  6075 -
+  0.5
 
 # The `vectors` that reduce the kernel between the knots to rank `k`, and the `penalty` that it
 # becomes. mgcv stops at residuals of the machine epsilon to the power `precision`.
 reduce_kernel <- function(centres, radial, k, threads, precision = 0.5) {
   n <- nrow(centres)
   # On a line, sorted knots allow products in linear time.
-  ordering <- if (ncol(centres) == 1) order(centres) else seq_len(n)
+  ordering <- if (ncol(centres) == 1 && is.unsorted(centres)) order(centres)
+  if (!is.null(ordering)) {
+    centres <- centres[ordering, , drop = FALSE]
+  }
   iteration <- list(
     k = k,
     # A correlation with a short range has clustered eigenvalues, which are slow to separate.
     steps = min(n, 4 * k + if (radial$shape == "polyharmonic") 150 else 2000),
     tolerance = .Machine$double.eps^precision,
-    start = lanczos_start(n)[ordering]
+    start = lanczos_start(n)[ordering %||% TRUE]
   )
-  found <- .Call(ffi_kernel_eigen, centres[ordering, , drop = FALSE], radial, iteration, threads)
-  back <- order(ordering)
-  if (k == n) {
-    return(list(vectors = diag(k), penalty = found$vectors[back, back, drop = FALSE]))
+  found <- .Call(ffi_kernel_eigen, centres, radial, iteration, threads)
+  vectors <- found$vectors
+  if (!is.null(ordering)) {
+    back <- order(ordering)
+    vectors <- vectors[back, if (k == n) back else TRUE, drop = FALSE]
   }
-  list(vectors = found$vectors[back, , drop = FALSE], penalty = diag(found$values, k))
+  if (k == n) {
+    list(vectors = diag(k), penalty = vectors)
+  } else {
+    list(vectors = vectors, penalty = diag(found$values, k))
+  }
 }
 
 radial_penalty <- function(penalty, null_dimension) {
@@ -217,12 +234,18 @@ radial_table <- function(knots, radial, weights, polynomial, span) {
     return(NULL)
   }
   breaks <- c(knots, pieces$extra)
-  weights <- rbind(weights, matrix(0, length(pieces$extra), ncol(weights)))
+  if (length(pieces$extra) > 0) {
+    weights <- rbind(weights, matrix(0, length(pieces$extra), ncol(weights)))
+  }
+  if (is.unsorted(breaks)) {
+    weights <- weights[order(breaks), , drop = FALSE]
+    breaks <- sort(breaks)
+  }
   recipe <- list(
-    breaks = sort(breaks),
+    breaks = breaks,
     radial = radial,
     degree = pieces$degree,
-    weights = weights[order(breaks), , drop = FALSE],
+    weights = weights,
     polynomial = polynomial
   )
   list(

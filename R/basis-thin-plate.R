@@ -15,6 +15,10 @@ thin_plate_function <- function(dimension, m) {
 }
 
 sorted_distinct_rows <- function(points) {
+  if (ncol(points) == 1) {
+    found <- sorted_distinct(points, 1)
+    return(cbind(found$values[seq_len(found$count)]))
+  }
   points <- points[do.call(order, matrix_columns(points)), , drop = FALSE]
   changes <- points[-1, , drop = FALSE] != points[-nrow(points), , drop = FALSE]
   points[c(TRUE, rowSums(changes) > 0), , drop = FALSE]
@@ -77,8 +81,8 @@ scale_thin_plate <- function(basis, engine) {
   smooth <- basis$smooth
   moments <- block_moments(engine, basis$id, gram = TRUE)
   scale <- sqrt(engine$n / diag(moments$gram))
-  smooth$UZ <- smooth$UZ * rep(scale, each = nrow(smooth$UZ))
-  smooth$S <- lapply(smooth$S, `*`, outer(scale, scale))
+  smooth$UZ <- smooth$UZ * rep.int(scale, rep.int(nrow(smooth$UZ), length(scale)))
+  smooth$S <- lapply(smooth$S, `*`, tcrossprod(scale))
   if (smooth$drop.null > 0) {
     kept <- seq_len(smooth$rank)
     smooth$S <- lapply(smooth$S, function(penalty) penalty[kept, kept, drop = FALSE])

@@ -73,7 +73,7 @@ native_bases <- function() {
   )
 }
 
-basis_name <- function(spec) sub("\\.smooth\\.spec$", "", class(spec)[1])
+basis_name <- function(spec) sub(".smooth.spec", "", class(spec)[1], fixed = TRUE)
 
 # A subclass may evaluate differently from its parent, so only the class itself counts.
 basis_of <- function(smooth) {
@@ -96,7 +96,7 @@ construct_basis <- function(spec, rows, knots) {
   }
   if (!is.null(native) && !isTRUE(native$takes_factors)) {
     for (variable in spec$term) {
-      check_smoothable(rows$frame[[variable]], knots[[variable]], variable, spec$label)
+      check_smoothable(frame_column(rows, variable), knots[[variable]], variable, spec$label)
     }
   }
   if (spec$dim > 1 && !is.null(native) && !isTRUE(native$multivariate)) {

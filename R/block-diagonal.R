@@ -2,7 +2,14 @@
 
 # The indices that each of `sizes` covers when they are laid end to end.
 spans <- function(sizes) {
-  Map(function(size, end) end - size + seq_len(size), sizes, cumsum(sizes))
+  all <- vector("list", length(sizes))
+  end <- 0
+  for (i in seq_along(sizes)) {
+    all[[i]] <- end + seq_len(sizes[[i]])
+    end <- end + sizes[[i]]
+  }
+  names(all) <- names(sizes)
+  all
 }
 
 row_spans <- function(blocks) spans(vapply(blocks, nrow, 0))

@@ -38,7 +38,7 @@ prediction_rows <- function(object, newdata, smooths, na_action, threads) {
     if (identical(na_action, stats::na.pass)) {
       na_action <- stats::na.exclude
     }
-    rows <- new_rows(drop_missing(frame, na_action), threads)
+    rows <- new_rows(drop_missing(frame, na_action, threads), threads)
     for (name in names[vapply(frame[names], is.factor, NA)]) {
       attr(rows$frame[[name]], "fitted_levels") <- attr(frame[[name]], "fitted_levels")
     }

@@ -8,7 +8,11 @@ read_response <- function(rows, family) {
   }
   response <- response_rows(rows, family)
   check_some_weight(response$n_used)
-  summary <- .Call(ffi_summarise, response$y, rows$threads)
+  summary <- if (identical(response$y, rows$values[[response$name]])) {
+    column_summary(rows, response$name)
+  } else {
+    .Call(ffi_summarise, response$y, rows$threads)
+  }
   check_response_range(response$y, summary, response$name, family)
   prepare_response(response, summary)
 }
@@ -109,7 +113,7 @@ read_offset <- function(frame) {
 read_single_response <- function(rows, name, family) {
   y <- rows$frame[[1]]
   if (is.factor(y) && is_binomial(family)) {
-    return(as.double(unclass(y) != 1L))
+    return(as_doubles(unclass(y) != 1L, rows$threads))
   }
   if (is.factor(y) && family$distribution == "multinom") {
     return(as.double(y) - 1)

@@ -26,7 +26,7 @@ margin_columns <- function(rows, count, fun, ...) {
   lapply(seq_len(count), deferred_column, fun = fun, arguments = list(...))
 }
 
-frame_column <- function(rows, name) rows$frame[[name]]
+frame_column <- function(rows, name) .subset2(rows$frame, name)
 
 # The frame at `count` rows that are spread evenly through it.
 spread_rows <- function(rows, count, names = colnames(rows$frame)) {
@@ -52,14 +52,24 @@ level_counts <- function(rows, name) {
   if (is_sharded(rows)) {
     return(over_parts(rows$pool, level_counts, name, combine = add_up))
   }
-  as.double(tabulate(rows$frame[[name]], nlevels(rows$frame[[name]])))
+  count_levels(frame_column(rows, name), rows$threads)
+}
+
+count_levels <- function(x, threads) .Call(ffi_tabulate, x, length(attr(x, "levels")), threads)
+
+as_doubles <- function(x, threads) {
+  if (typeof(x) %in% c("integer", "logical")) {
+    .Call(ffi_as_double, x, threads)
+  } else {
+    as.double(unclass(x))
+  }
 }
 
 column_values <- function(rows, name) {
   if (is_sharded(rows)) {
     return(deferred_column(column_values, list(name)))
   }
-  rows$values[[name]] <- rows$values[[name]] %||% as.double(unclass(rows$frame[[name]]))
+  rows$values[[name]] <- rows$values[[name]] %||% as_doubles(frame_column(rows, name), rows$threads)
 }
 
 # `low`, `high` and `mean` of the values that are present, and how many are `missing`.
@@ -94,12 +104,12 @@ column_mean <- function(rows, name) {
 column_range <- function(rows, name) unname(column_summary(rows, name)[c("low", "high")])
 
 count_missing <- function(rows, name) {
-  x <- rows$frame[[name]]
-  if (is.double(x)) {
+  x <- frame_column(rows, name)
+  if (is.double(x) || (is.integer(x) && !is.matrix(x))) {
     return(column_summary(rows, name)[["missing"]])
   }
   # On a factor, anyNA() would build all of is.na().
-  if (is.factor(x)) length(x) - sum(as.double(tabulate(x, nlevels(x)))) else as.double(anyNA(x))
+  if (is.factor(x)) length(x) - sum(count_levels(x, rows$threads)) else as.double(anyNA(x))
 }
 
 has_missing <- function(rows) {
@@ -121,7 +131,6 @@ distinct_values <- function(rows, name, choose = function(count) NULL, shift = 0
   found <- .Call(
     ffi_order_statistics,
     x,
-    if (is.null(extra)) column_range(rows, name) else range(column_range(rows, name), extra),
     shift,
     function(count) as.double(choose(count)),
     rows$threads
@@ -140,6 +149,7 @@ count_distinct <- function(rows, name, enough) {
 
 # As quantile(type = 3) has it.
 column_median <- function(rows, name) {
+  x <- column_values(rows, name)
   rows$medians[[name]] %||%
-    .Call(ffi_median, column_values(rows, name), column_range(rows, name), rows$threads)
+    .Call(ffi_median, x, length(x) - column_summary(rows, name)[["missing"]], rows$threads)
 }

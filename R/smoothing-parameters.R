@@ -164,10 +164,6 @@ initial_sp <- function(terms, information) {
   }
   # The largest power of ten that leaves the data at least 40% of the say.
   factors <- 10^(-20:20)
-  shares <- vapply(
-    factors,
-    function(factor) stats::weighted.mean(1 / (1 + factor * ratio), copies[counted]),
-    0
-  )
+  shares <- drop(copies[counted] %*% (1 / (1 + tcrossprod(ratio, factors)))) / sum(copies[counted])
   sp * factors[max(1, which(shares >= 0.4))]
 }

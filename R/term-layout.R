@@ -22,11 +22,13 @@ standing_for <- function(smooth, x) {
 }
 
 blank_rows <- function(smooth, count) {
-  list2DF(lapply(stats::setNames(nm = smooth$term), function(name) numeric(count)))
+  as_frame(lapply(stats::setNames(nm = smooth$term), function(name) numeric(count)), count)
 }
 
 # `x` times the smooth's constraints.
 constrain <- function(smooth, x) {
+  # mgcv evaluates each variable's name in search of knots, and a failure there is slow.
+  smooth[c("term", "dim")] <- list("0", 1)
   matrix(mgcv::PredictMat(standing_for(smooth, x), blank_rows(smooth, nrow(x))), nrow(x))
 }
 

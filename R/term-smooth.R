@@ -16,8 +16,8 @@ check_smooth_specs <- function(specs) {
 
 # `count` rows that span each variable's range, or have its levels.
 artificial_rows <- function(rows, names, count) {
-  list2DF(lapply(stats::setNames(nm = names), function(name) {
-    x <- rows$frame[[name]]
+  as_frame(lapply(stats::setNames(nm = names), function(name) {
+    x <- frame_column(rows, name)
     if (!is.factor(x)) {
       return(rep_len(column_range(rows, name), count))
     }
@@ -168,6 +168,7 @@ finish_smooth <- function(term, rows, engine, select, by_rows = rows) {
       mgcv::smoothCon(
         as_ready(spec, smooth),
         frame,
+        knots = frame, # unused, but mgcv is slow to learn that there are none
         absorb.cons = TRUE,
         null.space.penalty = select
       )

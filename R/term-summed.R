@@ -1,7 +1,9 @@
 # Smooths of matrix arguments: a row of the model matrix is the basis summed over that row of the
 # matrices, each entry weighted by `by`. The sums are formed once and stored.
 
-has_matrix_arguments <- function(smooth, rows) any(vapply(rows$frame[smooth$term], NCOL, 0) > 1)
+has_matrix_arguments <- function(smooth, rows) {
+  any(vapply(.subset(rows$frame, smooth$term), NCOL, 0) > 1)
+}
 
 summation_weights <- function(smooth, rows) {
   if (is.list(smooth$xt) && isFALSE(smooth$xt$sumConv)) {

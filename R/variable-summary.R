@@ -11,13 +11,13 @@ summarise_variables <- function(rows, parsed, data) {
       return(NULL)
     }
     if (is.character(x) || is.factor(x)) {
-      x <- as.factor(x)
-      return(factor(levels(x)[which.max(tabulate(x))], levels = levels(x)))
+      x <- if (is.factor(x)) x else as_factor(x)
+      return(factor(levels(x)[which.max(count_levels(x, rows$threads))], levels = levels(x)))
     }
     if (is.matrix(x) && ncol(x) > 1 && name %in% all.vars(parsed$parametric[-2])) {
       return(rbind(apply(unname(x), 2, function(x) three_figures(x, rows$threads)[2])))
     }
-    if (identical(x, rows$frame[[name]])) {
+    if (identical(x, frame_column(rows, name))) {
       column_figures(rows, name)
     } else {
       three_figures(x, rows$threads)
@@ -32,7 +32,13 @@ column_figures <- function(rows, name) {
 }
 
 three_figures <- function(x, threads) {
-  x <- as.double(unclass(x))
-  x <- x[is.finite(x)]
-  if (length(x) == 0) rep(NA_real_, 3) else column_figures(new_rows(list(x = x), threads), "x")
+  rows <- new_rows(list(x = x), threads)
+  if (column_summary(rows, "x")[["missing"]] == length(x)) {
+    return(rep(NA_real_, 3))
+  }
+  if (has_infinite(rows, "x")) {
+    three_figures(x[is.finite(x)], threads)
+  } else {
+    column_figures(rows, "x")
+  }
 }

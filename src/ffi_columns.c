@@ -24,25 +24,17 @@ static SEXP ffi_divided_sum(SEXP x, SEXP divisor, SEXP threads) {
   return result;
 }
 
-static const double *finite_range(SEXP range) {
-  const double *ends = ffi_doubles(range, 2);
-  ffi_require(isfinite(ends[0]) && isfinite(ends[1]), "Only finite values can be sorted.");
-  return ends;
-}
-
-/* That of quantile(x, 0.5, type = 3), which rounds a half to the even rank. */
-static int64_t median_rank(int64_t n) { return (int64_t)fmax(nearbyint((double)n / 2), 1) - 1; }
-
-static SEXP ffi_median(SEXP x, SEXP range, SEXP threads) {
+/* The median of the `present` values that are not NaN. */
+static SEXP ffi_median(SEXP x, SEXP present, SEXP threads) {
   const double *values = ffi_doubles(x, -1);
   const int64_t n = XLENGTH(x);
-  const double *ends = finite_range(range);
+  const int64_t rank = fg_median_rank((int64_t)Rf_asReal(present));
   const int wanted = Rf_asInteger(threads);
   double median = 0;
-  ffi_require(n > 0, "There is nothing to sort.");
+  ffi_require(rank < n, "There is nothing to sort.");
   ffi_call call;
   ffi_begin(&call, R_NilValue);
-  ffi_end(&call, fg_select(values, n, ends, median_rank(n), wanted, &call.arena, &median));
+  ffi_end(&call, fg_select(values, n, rank, wanted, &call.arena, &median));
   return Rf_ScalarReal(median);
 }
 
@@ -52,8 +44,7 @@ static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads) {
   const int wanted = Rf_asInteger(threads);
   const double centre = Rf_asReal(shift);
   const fg_summary summary = fg_summarise(values, n, wanted);
-  const double ends[] = {summary.low, summary.high};
-  ffi_require(n == 0 || (!summary.missing && isfinite(ends[0]) && isfinite(ends[1])),
+  ffi_require(n == 0 || (!summary.missing && isfinite(summary.low) && isfinite(summary.high)),
               "Only finite values can be sorted.");
   const char *names[] = {"values", "count", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
@@ -61,7 +52,7 @@ static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads) {
   fg_advise_huge_pages(sorted, sizeof(double) * n);
   ffi_call call;
   ffi_begin(&call, R_NilValue);
-  ffi_end(&call, fg_sort(values, n, ends, wanted, &call.arena, sorted));
+  ffi_end(&call, fg_sort(values, n, wanted, &call.arena, sorted));
   fg_distinct distinct;
   fg_find_distinct(sorted, n, centre, wanted, &distinct);
   fg_close_gaps(&distinct, sorted);
@@ -100,21 +91,20 @@ static void free_column(void *data) { fg_arena_free(&((ordered_column *)data)->c
 
 /* The distinct values of x - shift at the ranks that `choose(count)` returns. The sorted copy
    stays out of R's heap, where it would bring on garbage collections. */
-static SEXP ffi_order_statistics(SEXP x, SEXP range, SEXP shift, SEXP choose, SEXP threads) {
+static SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
   const double *values = ffi_doubles(x, -1);
   const int64_t n = XLENGTH(x);
   const int wanted = Rf_asInteger(threads);
   const double centre = Rf_asReal(shift);
-  const double *ends = finite_range(range);
   ffi_require(n > 0, "There is nothing to sort.");
 
   ordered_column column = {.choose = choose};
   ffi_begin(&column.call, R_NilValue);
   double *sorted = fg_take_dirty(&column.call.arena, n, sizeof(double));
-  const fg_status status = fg_sort(values, n, ends, wanted, &column.call.arena, sorted);
+  const fg_status status = fg_sort(values, n, wanted, &column.call.arena, sorted);
   SEXP result = R_NilValue;
   if (status == FG_OK) {
-    column.median = sorted[median_rank(n)];
+    column.median = sorted[fg_median_rank(n)];
     fg_find_distinct(sorted, n, centre, wanted, &column.distinct);
     result = R_ExecWithCleanup(pick_ranks, &column, free_column, &column);
   }
@@ -131,16 +121,16 @@ static SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads) 
   const double *shifts = ffi_doubles(shift, dimension);
   const int penalty = Rf_asInteger(scipen);
   const int wanted = Rf_asInteger(threads);
-  int64_t *rows = (int64_t *)R_alloc(n + 1, sizeof(int64_t));
+  SEXP rows = PROTECT(Rf_allocVector(REALSXP, n));
+  double *numbers = REAL(rows);
   int64_t count = 0;
 
   ffi_call call;
   ffi_begin(&call, R_NilValue);
   ffi_end(&call,
-          fg_text_order(x, shifts, dimension, n, penalty, wanted, &call.arena, rows, &count));
-  SEXP result = Rf_allocVector(REALSXP, count);
-  double *numbers = REAL(result);
-  for (int64_t i = 0; i < count; i++) numbers[i] = (double)rows[i] + 1;
+          fg_text_order(x, shifts, dimension, n, penalty, wanted, &call.arena, numbers, &count));
+  SEXP result = count < n ? Rf_xlengthgets(rows, count) : rows;
+  UNPROTECT(1);
   return result;
 }
 
@@ -159,6 +149,6 @@ static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
 
 const R_CallMethodDef ffi_columns_entries[] = {
     FFI_ENTRY(ffi_summarise, 2),       FFI_ENTRY(ffi_divided_sum, 3),
-    FFI_ENTRY(ffi_sorted_distinct, 3), FFI_ENTRY(ffi_order_statistics, 5),
+    FFI_ENTRY(ffi_sorted_distinct, 3), FFI_ENTRY(ffi_order_statistics, 4),
     FFI_ENTRY(ffi_median, 3),          FFI_ENTRY(ffi_text_order, 4),
     FFI_ENTRY(ffi_constant, 3),        {0}};

@@ -6,8 +6,11 @@
 /* Each ffi_*.c file ends with a table of its own entry points. */
 #define TABLES(X)                                                                                  \
   X(algebra)                                                                                       \
-  X(census) X(columns) X(devices) X(engine) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse)  \
-      X(operator) X(shards) X(nodes) X(levels)
+  X(census)                                                                                        \
+  X(columns)                                                                                       \
+  X(devices)                                                                                       \
+  X(engine) X(frame) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator) X(shards)   \
+      X(nodes) X(levels)
 
 #define DECLARE(topic) extern const R_CallMethodDef ffi_##topic##_entries[];
 #define MENTION(topic) ffi_##topic##_entries,

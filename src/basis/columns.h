@@ -19,13 +19,15 @@ fg_summary fg_summarise(const double *x, int64_t n, int threads);
    become equal when they are centred depends on the last bit of their mean. */
 void fg_divide_sum(fg_summary summary, double divisor, double *quotient);
 
-/* Sorts finite values into `sorted`. `range` has the least and the greatest. */
-fg_status fg_sort(const double *x, int64_t n, const double *range, int threads, fg_arena *arena,
-                  double *sorted);
+/* Sorts finite values into `sorted`. */
+fg_status fg_sort(const double *x, int64_t n, int threads, fg_arena *arena, double *sorted);
 
-/* The value that would then be at `rank`, which counts from 0. */
-fg_status fg_select(const double *x, int64_t n, const double *range, int64_t rank, int threads,
-                    fg_arena *arena, double *value);
+/* The rank, from 0, of the median of n values. */
+int64_t fg_median_rank(int64_t n);
+
+/* The value at `rank`, from 0, among finite values and NaN, which comes last. */
+fg_status fg_select(const double *x, int64_t n, int64_t rank, int threads, fg_arena *arena,
+                    double *value);
 
 enum { FG_PARTS = 64 };
 
@@ -46,9 +48,9 @@ double fg_distinct_at(const fg_distinct *distinct, int64_t rank);
 void fg_close_gaps(const fg_distinct *distinct, double *values);
 
 /* mgcv orders the points of a thin-plate spline in two or more dimensions by their coordinates
-   as text, and its knots are a sample from that order. Writes one row number for each distinct
-   point, in that order, and their count. `scipen` is R's option. */
+   as text, and its knots are a sample from that order. Writes one row number, from 1, for each
+   distinct point, in that order, and their count. `scipen` is R's option. */
 fg_status fg_text_order(const double *const *x, const double *shift, int dimension, int64_t n,
-                        int scipen, int threads, fg_arena *arena, int64_t *rows, int64_t *count);
+                        int scipen, int threads, fg_arena *arena, double *rows, int64_t *count);
 
 #endif

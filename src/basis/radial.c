@@ -28,11 +28,20 @@ typedef struct {
   double sum[FG_MAX_DEGREE + 1];
 } side;
 
+/* Whole loops are unrolled where their bounds are known, so that the sums stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 4")
+
+/* What the compiler is told about a sweep. `order` is the degree of f's polynomial, and `degree`
+   that of the expansions. */
+typedef struct {
+  int order, degree, damped;
+} sweep_shape;
+
 /* The distance is sign * t. */
-INLINE side new_side(const fg_radial_function *f, double sign) {
+INLINE side new_side(const fg_radial_function *f, sweep_shape shape, double sign) {
   side s = {.series = {1}};
-  if (f->shape == FG_POLYHARMONIC) {
-    s.unit[f->degree] = sign;
+  if (!shape.damped) {
+    s.unit[shape.order] = sign;
     return s;
   }
   s.growth = -sign * f->rate;
@@ -41,68 +50,82 @@ INLINE side new_side(const fg_radial_function *f, double sign) {
   return s;
 }
 
-INLINE void move_origin(side *s, int order, double h) {
-  for (int i = 0; i < order; i++) {
-    for (int k = order - 1; k >= i; k--) s->sum[k] += h * s->sum[k + 1];
+INLINE void move_origin(side *s, sweep_shape shape, double h) {
+  UNROLLED
+  for (int i = 0; i < shape.order; i++) {
+    UNROLLED
+    for (int k = shape.order - 1; k >= i; k--) s->sum[k] += h * s->sum[k + 1];
   }
-  if (s->growth == 0) return;
+  if (!shape.damped) return;
   const double decay = exp(s->growth * h);
-  for (int k = 0; k <= order; k++) s->sum[k] *= decay;
+  UNROLLED
+  for (int k = 0; k <= shape.order; k++) s->sum[k] *= decay;
 }
 
-INLINE void add_knot(side *s, int order, double weight) {
-  for (int k = 0; k <= order; k++) s->sum[k] += weight * s->unit[k];
+INLINE void add_knot(side *s, sweep_shape shape, double weight) {
+  UNROLLED
+  for (int k = shape.damped ? 0 : shape.order; k <= shape.order; k++)
+    s->sum[k] += weight * s->unit[k];
 }
 
-INLINE void expand(const side *s, int order, int degree, double *taylor, size_t step) {
-  for (int k = 0; k <= degree; k++) {
-    double term = 0;
-    for (int j = 0; j <= k && j <= order; j++) term += s->sum[j] * s->series[k - j];
+INLINE void expand(const side *s, sweep_shape shape, double *taylor, size_t step) {
+  UNROLLED
+  for (int k = 0; k <= shape.degree; k++) {
+    double term = shape.damped || k > shape.order ? 0 : s->sum[k];
+    for (int j = 0; shape.damped && j <= k && j <= shape.order; j++)
+      term += s->sum[j] * s->series[k - j];
     taylor[k * step] += term;
   }
 }
 
-/* `order` is the degree of f's polynomial. */
-INLINE void sweep_knots(const fg_radial_function *f, int order, const double *knots, int n,
-                        int degree, const double *weights, double *taylor, size_t step) {
-  const size_t cell = (degree + 1) * step;
-  side left = new_side(f, 1);
-  side right = new_side(f, -1);
+INLINE void sweep_knots(const fg_radial_function *f, sweep_shape shape, const double *knots, int n,
+                        const double *weights, double *taylor, size_t step) {
+  const size_t cell = (shape.degree + 1) * step;
+  side left = new_side(f, shape, 1);
+  side right = new_side(f, shape, -1);
   for (int i = 0, j = n - 1; i < n; i++, j--) {
-    if (i > 0) move_origin(&left, order, knots[i] - knots[i - 1]);
-    if (i > 0) move_origin(&right, order, knots[j] - knots[j + 1]);
-    add_knot(&left, order, weights[i]);
-    expand(&left, order, degree, taylor + (i + 1) * cell, step);
-    expand(&right, order, degree, taylor + (j + 1) * cell, step);
-    add_knot(&right, order, weights[j]);
+    if (i > 0) move_origin(&left, shape, knots[i] - knots[i - 1]);
+    if (i > 0) move_origin(&right, shape, knots[j] - knots[j + 1]);
+    add_knot(&left, shape, weights[i]);
+    expand(&left, shape, taylor + (i + 1) * cell, step);
+    expand(&right, shape, taylor + (j + 1) * cell, step);
+    add_knot(&right, shape, weights[j]);
   }
-  expand(&right, order, degree, taylor, step);
+  expand(&right, shape, taylor, step);
 }
 
 void fg_kernel_pieces(const fg_radial_function *f, const double *knots, int n, int degree,
                       const double *weights, double *taylor, size_t step) {
-  if (f->shape != FG_POLYHARMONIC || f->degree == 3) {
-    sweep_knots(f, 3, knots, n, degree, weights, taylor, step);
+  if (f->shape != FG_POLYHARMONIC) {
+    sweep_knots(f, (sweep_shape){3, degree, 1}, knots, n, weights, taylor, step);
+  } else if (f->degree == 3 && degree == 0) {
+    sweep_knots(f, (sweep_shape){3, 0, 0}, knots, n, weights, taylor, step);
+  } else if (f->degree == 3 && degree == 3) {
+    sweep_knots(f, (sweep_shape){3, 3, 0}, knots, n, weights, taylor, step);
   } else {
-    sweep_knots(f, f->degree, knots, n, degree, weights, taylor, step);
+    sweep_knots(f, (sweep_shape){f->degree, degree, 0}, knots, n, weights, taylor, step);
   }
 }
 
 void fg_add_polynomials(const double *knots, int n, int degree, const double *polynomials,
                         int terms, size_t width, double *table) {
-  for (int cell = 0; cell <= n; cell++) {
-    double *taylor = table + cell * (degree + 1) * width;
-    for (size_t j = 0; j < width; j++) {
-      side about = {0};
-      for (int k = 0; k < terms; k++) about.sum[k] = polynomials[k + j * terms];
-      move_origin(&about, terms - 1, knots[cell > 0 ? cell - 1 : 0]);
-      for (int k = 0; k < terms; k++) taylor[k * width + j] += about.sum[k];
+  const size_t cell = (degree + 1) * width;
+  for (size_t j = 0; j < width; j++) {
+    const double *own = polynomials + j * terms;
+    int used = terms;
+    while (used > 0 && own[used - 1] == 0) used--;
+    for (int c = 0; used > 0 && c <= n; c++) {
+      side about;
+      for (int k = 0; k < used; k++) about.sum[k] = own[k];
+      move_origin(&about, (sweep_shape){.order = used - 1}, knots[c > 0 ? c - 1 : 0]);
+      for (int k = 0; k < used; k++) table[c * cell + k * width + j] += about.sum[k];
     }
-    /* Beyond the knots a polyharmonic spline's higher powers cancel, but for rounding that
-       extrapolation would magnify. The other tables have no inputs there. */
-    if (cell == 0 || cell == n)
-      memset(taylor + terms * width, 0, sizeof *taylor * (degree + 1 - terms) * width);
   }
+  /* Beyond the knots a polyharmonic spline's higher powers cancel, but for rounding that
+     extrapolation would magnify. The other tables have no inputs there. */
+  const size_t kept = terms * width;
+  memset(table + kept, 0, sizeof *table * (cell - kept));
+  memset(table + n * cell + kept, 0, sizeof *table * (cell - kept));
 }
 
 fg_status fg_kernel_matrix(const fg_knot_kernel *kernel, fg_arena *arena, double *matrix) {
@@ -154,7 +177,9 @@ typedef struct {
 } lanczos;
 
 static void normalise(size_t n, double *v, double length) {
-  for (size_t i = 0; length > 0 && i < n; i++) v[i] /= length;
+  if (!(length > 0)) return;
+  FG_OMP(simd)
+  for (size_t i = 0; i < n; i++) v[i] /= length;
 }
 
 static void extend(lanczos *l, const fg_knot_kernel *kernel, double *work) {
@@ -200,11 +225,11 @@ fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, const fg_iteration *rule
   const int sweeps = multiplies_by_sweep(kernel);
   double *work = fg_doubles(arena, sweeps ? (size_t)n + 1 : (size_t)n * n);
   lanczos l = {.n = n,
-               .basis = fg_doubles(arena, (size_t)n * (most + 1)),
+               .basis = fg_take_dirty(arena, (size_t)n * (most + 1), sizeof(double)),
                .diagonal = fg_doubles(arena, most),
                .off = fg_doubles(arena, most),
                .values = fg_doubles(arena, most),
-               .vectors = fg_doubles(arena, (size_t)most * most),
+               .vectors = fg_take_dirty(arena, (size_t)most * most, sizeof(double)),
                .spare = fg_doubles(arena, most)};
   FG_TRY(fg_arena_status(arena));
   if (!sweeps) FG_TRY(fg_kernel_matrix(kernel, arena, work));

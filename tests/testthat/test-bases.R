@@ -95,6 +95,31 @@ test_that("order statistics are sort()'s, on awkward distributions", {
   }
 })
 
+test_that("a frame loses its incomplete rows and gains factors as R would have it", {
+  withr::local_seed(1)
+  n <- 70000
+  gappy <- function(x) replace(x, c(1, n, sample(n, 50)), NA)
+  frame <- data.frame(
+    x = gappy(runif(n)),
+    i = gappy(sample(9, n, TRUE)),
+    flag = runif(n) < 0.5,
+    f = gappy(ordered(sample(letters, n, TRUE))),
+    text = gappy(c(sample(c("b", "A", ""), n - 100, TRUE), sprintf("rare %d", 1:100))),
+    day = as.Date("2020-01-01") + seq_len(n)
+  )
+  frame$m <- cbind(runif(n), gappy(runif(n)))
+  expect_identical(complete_model_rows(frame, "na.omit", 2)$frame, na.omit(frame))
+  for (x in frame[c("text", "flag")]) {
+    expect_identical(as_factor(x), factor(x))
+  }
+  expect_identical(count_levels(frame$f, 2), as.double(table(frame$f)))
+  expect_identical(as_doubles(frame$i, 2), as.double(frame$i))
+  for (x in list(frame$x, frame$i, c(-Inf, frame$x))) {
+    expected <- quantile(as.double(x[is.finite(x)]), 0:2 / 2, type = 3, names = FALSE)
+    expect_identical(three_figures(x, 2), expected)
+  }
+})
+
 test_that("ranks are sampled as sample.int() samples them", {
   for (count in c(50, 51, 300, 1e5)) {
     expect_identical(with_seed(3, sample_ranks(count, 50)), with_seed(3, sample.int(count, 50)))
