@@ -97,6 +97,27 @@ construct_adaptive <- function(spec, rows, knots) {
   smooth.construct(spec, grid, knots)
 }
 
+# For each of the `cells` between knots, the coefficients of its B-splines in the distance from its
+# start: an array by B-spline, power and cell. This is Cox and de Boor's recurrence, on polynomials.
+b_spline_pieces <- function(knots, order, cells) {
+  start <- knots[cells]
+  zero <- matrix(0, length(cells), order)
+  pieces <- list(replace(zero, seq_along(cells), 1))
+  for (degree in seq_len(order - 1)) {
+    carried <- zero
+    for (i in seq_len(degree)) {
+      low <- knots[cells + i - degree]
+      high <- knots[cells + i]
+      scaled <- pieces[[i]] / (high - low)
+      raised <- cbind(0, scaled[, -order, drop = FALSE])
+      pieces[[i]] <- carried + (high - start) * scaled - raised
+      carried <- (start - low) * scaled + raised
+    }
+    pieces[[degree + 1]] <- carried
+  }
+  aperm(array(unlist(pieces), c(length(cells), order, order)))
+}
+
 # B-splines of the given order on `knots`, continued as straight lines beyond their range.
 b_spline_margin <- function(x, knots, order, cyclic = FALSE) {
   columns <- length(knots) - order
@@ -104,14 +125,7 @@ b_spline_margin <- function(x, knots, order, cyclic = FALSE) {
   cells <- cells[knots[cells] < knots[cells + 1]]
   breaks <- c(knots[cells], knots[columns + 1])
   powers <- seq_len(order) - 1
-  inner <- vapply(
-    cells,
-    function(cell) {
-      own <- knots[cell + (1 - order):order]
-      t(splines::splineDesign(own, rep(knots[cell], order), order, powers) / factorial(powers))
-    },
-    numeric(order^2)
-  )
+  inner <- b_spline_pieces(knots, order, cells)
   tail <- function(cell, at) {
     known <- powers[powers < 2]
     values <- splines::splineDesign(knots, rep(at, length(known)), order, known)
@@ -137,7 +151,8 @@ matched_margin <- function(smooth, rows, breaks, order, cyclic) {
   ends <- as.double(range(breaks))
   knots <- c(rep(ends[1], order - 1), as.double(breaks), rep(ends[2], order - 1))
   margin <- b_spline_margin(column_values(rows, smooth$term), knots, order, cyclic)
-  points <- vapply(seq_len(margin$columns), function(i) mean(knots[i + seq_len(order - 1)]), 0)
+  inner <- outer(seq_len(margin$columns), seq_len(order - 1), `+`)
+  points <- rowMeans(array(knots[inner], dim(inner)))
   points <- pmin(pmax(points, ends[1]), ends[2])
   theirs <- Predict.matrix(smooth, stats::setNames(list(points), smooth$term))
   c(margin, list(map = solve(splines::splineDesign(knots, points, order), theirs, tol = 0)))

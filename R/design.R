@@ -66,18 +66,10 @@ start_design <- function(parsed, rows, options, margins, session, separable = FA
   parametric <- parametric_design(pterms, rows, margins)
   grouping <- if (separable) choose_grouping(specs, rows, margins, session$control)
   check_spec_sizes(specs, rows, grouping)
-  terms <- each_term(
-    specs,
-    grouping,
-    rows,
-    start_term,
-    specs,
-    rows,
-    options$knots,
-    options$select,
-    margins,
-    session
-  )
+  start <- function(spec) {
+    start_term(spec, specs, rows, options$knots, options$select, margins, session)
+  }
+  terms <- with_sorting_room(rows, each_term(specs, grouping, rows, start))
   blocks <- c(parametric$blocks, lapply(terms, function(term) term$block))
   labels <- c(
     "(Intercept)",

@@ -36,7 +36,14 @@ spread_rows <- function(rows, count, names = colnames(rows$frame)) {
   rows$frame[spread_positions(nrow(rows$frame), count), names, drop = FALSE]
 }
 
-spread_positions <- function(n, count) round(seq(1, n, length.out = min(count, n)))
+# Only those after the `first` rows and up to the `last`.
+spread_positions <- function(n, count, first = 0, last = n) {
+  count <- min(count, n)
+  step <- max(n - 1, 1) / max(count - 1, 1)
+  near <- max(floor(first / step) - 1, 0):max(min(ceiling(last / step), count - 1), 0)
+  positions <- round(1 + near * step)
+  positions[positions > first & positions <= last]
+}
 
 # What a row costs when one column is sorted.
 sorting_bytes <- 24
@@ -121,6 +128,18 @@ has_infinite <- function(rows, name) {
   range[1] == -Inf || range[2] == Inf
 }
 
+# While `code` runs, all the columns that are sorted use the same memory.
+with_sorting_room <- function(rows, code) {
+  if (is.null(rows$room)) {
+    rows$room <- .Call(ffi_room_open)
+    on.exit({
+      .Call(ffi_room_close, rows$room)
+      rows$room <- NULL
+    })
+  }
+  code
+}
+
 # The `count` of distinct values of a column less `shift`, and the `values` at the ranks that
 # `choose(count)` returns. `extra` values join the column for this purpose.
 distinct_values <- function(rows, name, choose = function(count) NULL, shift = 0, extra = NULL) {
@@ -128,12 +147,10 @@ distinct_values <- function(rows, name, choose = function(count) NULL, shift = 0
     return(sharded_distinct_values(rows, name, choose, shift, extra))
   }
   x <- if (is.null(extra)) column_values(rows, name) else c(extra, column_values(rows, name))
-  found <- .Call(
-    ffi_order_statistics,
-    x,
-    shift,
-    function(count) as.double(choose(count)),
-    rows$threads
+  ranks <- function(count) as.double(choose(count))
+  found <- with_sorting_room(
+    rows,
+    .Call(ffi_order_statistics, x, shift, ranks, rows$threads, rows$room)
   )
   if (is.null(extra)) {
     rows$medians[[name]] <- found$median

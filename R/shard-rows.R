@@ -17,7 +17,8 @@ part_columns <- function(part, names, count) {
   if (is.null(count)) {
     return(frame)
   }
-  slice_frame(frame, own_positions(part, spread_positions(part$store$total, count)))
+  positions <- spread_positions(part$store$total, count, part$first, part$first + nrow(frame))
+  slice_frame(frame, positions - part$first)
 }
 
 own_positions <- function(part, positions) {

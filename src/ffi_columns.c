@@ -1,4 +1,6 @@
 /* Summaries and orderings of whole columns. */
+#include <stdlib.h>
+
 #include "basis/columns.h"
 #include "cpu/threads.h"
 #include "ffi.h"
@@ -61,54 +63,74 @@ static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads) {
   return result;
 }
 
+/* Memory in which one column after another is sorted, so that its pages are touched only once. */
 typedef struct {
-  ffi_call call;
-  SEXP choose;
-  fg_distinct distinct;
-  double median;
-} ordered_column;
+  fg_arena arena;
+  double *values;
+  int64_t size;
+} sorting_room;
 
-static SEXP pick_ranks(void *data) {
-  const ordered_column *column = data;
-  const double total = (double)column->distinct.before[FG_PARTS];
-  SEXP count = PROTECT(Rf_ScalarReal(total));
-  SEXP ranks = PROTECT(Rf_eval(PROTECT(Rf_lang2(column->choose, count)), R_GlobalEnv));
-  const char *names[] = {"values", "count", "median", ""};
-  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
-  const double *rank = ffi_doubles(ranks, -1);
-  double *values = ffi_new_doubles(result, 0, XLENGTH(ranks), -1);
-  for (R_xlen_t i = 0; i < XLENGTH(ranks); i++) {
-    ffi_require(rank[i] >= 1 && rank[i] <= total, "A rank is out of range.");
-    values[i] = fg_distinct_at(&column->distinct, (int64_t)rank[i] - 1);
-  }
-  SET_VECTOR_ELT(result, 1, count);
-  SET_VECTOR_ELT(result, 2, Rf_ScalarReal(column->median));
-  UNPROTECT(4);
-  return result;
+static void free_room(SEXP handle) {
+  sorting_room *room = R_ExternalPtrAddr(handle);
+  if (room) fg_arena_free(&room->arena);
+  free(room);
+  R_ClearExternalPtr(handle);
 }
 
-static void free_column(void *data) { fg_arena_free(&((ordered_column *)data)->call.arena); }
+static SEXP ffi_room_open(void) {
+  SEXP handle = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
+  R_RegisterCFinalizerEx(handle, free_room, FALSE);
+  R_SetExternalPtrAddr(handle, calloc(1, sizeof(sorting_room)));
+  ffi_require_memory(R_ExternalPtrAddr(handle) != NULL);
+  UNPROTECT(1);
+  return handle;
+}
 
-/* The distinct values of x - shift at the ranks that `choose(count)` returns. The sorted copy
-   stays out of R's heap, where it would bring on garbage collections. */
-static SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads) {
+static SEXP ffi_room_close(SEXP handle) {
+  ffi_require(TYPEOF(handle) == EXTPTRSXP, "Expected a room.");
+  free_room(handle);
+  return R_NilValue;
+}
+
+static double *room_for(SEXP handle, int64_t n) {
+  sorting_room *room = TYPEOF(handle) == EXTPTRSXP ? R_ExternalPtrAddr(handle) : NULL;
+  ffi_require(room != NULL, "Expected a room.");
+  if (room->size < n) {
+    fg_arena_free(&room->arena);
+    room->values = fg_take_dirty(&room->arena, n, sizeof(double));
+    room->size = room->values ? n : 0;
+  }
+  ffi_require_memory(room->values != NULL);
+  return room->values;
+}
+
+/* The distinct values of x - shift at the ranks that `choose(count)` returns. The sorted copy is in
+   the `room`, and so out of R's heap, where it would bring on garbage collections. */
+static SEXP ffi_order_statistics(SEXP x, SEXP shift, SEXP choose, SEXP threads, SEXP room) {
   const double *values = ffi_doubles(x, -1);
   const int64_t n = XLENGTH(x);
   const int wanted = Rf_asInteger(threads);
-  const double centre = Rf_asReal(shift);
   ffi_require(n > 0, "There is nothing to sort.");
+  double *sorted = room_for(room, n);
+  ffi_call call;
+  ffi_begin(&call, R_NilValue);
+  ffi_end(&call, fg_sort(values, n, wanted, &call.arena, sorted));
 
-  ordered_column column = {.choose = choose};
-  ffi_begin(&column.call, R_NilValue);
-  double *sorted = fg_take_dirty(&column.call.arena, n, sizeof(double));
-  const fg_status status = fg_sort(values, n, wanted, &column.call.arena, sorted);
-  SEXP result = R_NilValue;
-  if (status == FG_OK) {
-    column.median = sorted[fg_median_rank(n)];
-    fg_find_distinct(sorted, n, centre, wanted, &column.distinct);
-    result = R_ExecWithCleanup(pick_ranks, &column, free_column, &column);
+  const char *names[] = {"values", "count", "median", ""};
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
+  SET_VECTOR_ELT(result, 2, Rf_ScalarReal(sorted[fg_median_rank(n)]));
+  fg_distinct distinct;
+  fg_find_distinct(sorted, n, Rf_asReal(shift), wanted, &distinct);
+  const double total = (double)distinct.before[FG_PARTS];
+  SEXP count = SET_VECTOR_ELT(result, 1, Rf_ScalarReal(total));
+  SEXP ranks = PROTECT(Rf_eval(PROTECT(Rf_lang2(choose, count)), R_GlobalEnv));
+  const double *rank = ffi_doubles(ranks, -1);
+  double *chosen = ffi_new_doubles(result, 0, XLENGTH(ranks), -1);
+  for (R_xlen_t i = 0; i < XLENGTH(ranks); i++) {
+    ffi_require(rank[i] >= 1 && rank[i] <= total, "A rank is out of range.");
+    chosen[i] = fg_distinct_at(&distinct, (int64_t)rank[i] - 1);
   }
-  ffi_end(&column.call, status);
+  UNPROTECT(3);
   return result;
 }
 
@@ -149,6 +171,7 @@ static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
 
 const R_CallMethodDef ffi_columns_entries[] = {
     FFI_ENTRY(ffi_summarise, 2),       FFI_ENTRY(ffi_divided_sum, 3),
-    FFI_ENTRY(ffi_sorted_distinct, 3), FFI_ENTRY(ffi_order_statistics, 4),
+    FFI_ENTRY(ffi_sorted_distinct, 3), FFI_ENTRY(ffi_room_open, 0),
+    FFI_ENTRY(ffi_room_close, 1),      FFI_ENTRY(ffi_order_statistics, 5),
     FFI_ENTRY(ffi_median, 3),          FFI_ENTRY(ffi_text_order, 4),
     FFI_ENTRY(ffi_constant, 3),        {0}};

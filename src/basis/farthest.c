@@ -10,7 +10,7 @@ enum {
   AXIS_BITS = 5,
   N_CELLS = 1 << (3 * AXIS_BITS),
   PARTS = 16,
-  GROUPS_PER_THREAD = 1024
+  GROUPS_PER_THREAD = 64
 };
 
 typedef struct {

@@ -120,6 +120,17 @@ test_that("a frame loses its incomplete rows and gains factors as R would have i
   }
 })
 
+test_that("evenly spread rows are the same in pieces", {
+  for (n in c(1, 2, 7, 100, 1001)) {
+    for (count in c(1, 2, 7, 99, 2000)) {
+      all <- round(seq(1, n, length.out = min(count, n)))
+      expect_identical(spread_positions(n, count), all)
+      ends <- unique(round(n * c(0, 0.01, 0.3, 0.31, 0.99, 1)))
+      expect_identical(unlist(Map(spread_positions, n, count, head(ends, -1), ends[-1])), all)
+    }
+  }
+})
+
 test_that("ranks are sampled as sample.int() samples them", {
   for (count in c(50, 51, 300, 1e5)) {
     expect_identical(with_seed(3, sample_ranks(count, 50)), with_seed(3, sample.int(count, 50)))
