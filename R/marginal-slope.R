@@ -127,5 +127,7 @@ conditional_risk <- function(family, eta, z, wanted, session) {
     rows,
     c(1, if (wanted) 3 + seq_len(nrow(map)))
   )
-  list(risk = exp(-found[, 1] / 2), gradient = if (wanted) found[, -1, drop = FALSE] %*% map)
+  log_risk <- -found[, 1] / 2
+  gradient <- if (wanted) found[, -1, drop = FALSE] %*% map
+  list(risk = exp(log_risk), log_risk = log_risk, gradient = gradient)
 }
