@@ -78,6 +78,17 @@ custom_library <- function(source, simd) {
   abort("compile", "The compiled family could not be written to %s.", quoted(folders))
 }
 
+# The same, looked for once in a session, which may open an engine for every shard on every pass.
+session_library <- function(session, source, simd) {
+  if (!source %in% names(session$libraries)) {
+    session$libraries <- c(
+      session$libraries,
+      stats::setNames(list(custom_library(source, simd)), source)
+    )
+  }
+  session$libraries[[source]]
+}
+
 # Copies a file so that other processes see all of it or none, and says whether it could. Process
 # numbers repeat among containers that share a folder, so the copy has a random name.
 publish <- function(file, path) {

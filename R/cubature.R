@@ -17,7 +17,7 @@
 #'
 #' Where a fit eliminates the levels of a factor (see [fastgam_control()]), only the smoothing
 #' parameters of other terms are integrated over, with the weights frozen, and the rest are
-#' linearised. A non-Gaussian model of up to 500 coefficients that has its rows is treated in full.
+#' linearised. A model of up to 500 coefficients that has its rows is treated in full.
 #'
 #' @param fit A fit from [fastgam()] that keeps its rows. For one that will not, as on shards, use
 #'   `fastgam(covariance = "cubature")`.
@@ -154,12 +154,9 @@ with_cubature <- function(fields, engine, model, fit, response, session) {
   c(fields, list(cubature = rule_fields(rule, fields)))
 }
 
-# Nodes with eliminated levels are never refitted. While dense algebra is affordable, a model whose
-# weights can change is treated as if it had none.
-is_worth_widening <- function(fit) {
-  constant <- isTRUE(fit$eliminated$model$constant_weights)
-  fit$eliminated$dense && !constant && length(fit$coefficients) <= 500
-}
+# Nodes with eliminated levels are never refitted. While dense algebra is affordable, a model is
+# treated as if it had none.
+is_worth_widening <- function(fit) fit$eliminated$dense && length(fit$coefficients) <= 500
 
 effective_size <- function(weights) 1 / sum(weights^2)
 

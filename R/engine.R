@@ -63,9 +63,7 @@ open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1, 
     cuda = if (device == "cuda") cuda_options()
   )
   if (rows$family$variant == "custom" && device == "cpu") {
-    session$libraries <- session$libraries %||%
-      list(custom_library(rows$family$source, names(simd)))
-    settings$library <- session$libraries[[1]]
+    settings$library <- session_library(session, rows$family$source, names(simd))
     if (is.null(settings$library)) rows$family <- tabulate_custom(rows$family)
   }
   handle <- .Call(ffi_engine_open, c(list(n = n, margins = margins$all), rows), settings)
@@ -98,9 +96,11 @@ run_pass <- function(
   barrier = 0,
   pair = c(0L, 0L),
   table = NULL,
-  keep = integer()
+  keep = integer(),
+  first = 0,
+  count = 0
 ) {
-  request <- c(mget(names(formals(run_pass))[-1]), first = 0, count = 0)
+  request <- mget(names(formals(run_pass))[-1])
   result <- send_pass(engine, request)
   names(result$outputs) <- names(keep)
   result

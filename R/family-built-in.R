@@ -106,19 +106,16 @@ name_link <- function(family) {
   }
 }
 
-# NULL if the family is not one of these.
-describe_built_in <- function(family) {
+# NULL if the family is not one of these. An extended family has `parameters`.
+describe_built_in <- function(family, parameters) {
   named <- if (is.character(family$link)) list(name_distribution(family), name_link(family))
   if (is.null(named[[1]]) || is.null(named[[2]])) {
     return(NULL)
   }
   pair <- paste(named[[1]]$distribution, family$link)
   variant <- if (pair %in% tuned_variants) pair else "composed"
-  described <- do.call(family_description, c(variant, named[[1]], named[[2]]))
+  described <- do.call(family_description, c(variant, named[[1]], named[[2]], parameters))
   described$canonical <- identical(family$link, distributions[[described$distribution]]$canonical)
-  if (is_extended(family)) {
-    described$theta <- as.double(family$getTheta())
-  }
   if (length(described$theta) + 2 > limits$categories) {
     abort("limit", "`ocat()` may have at most %d categories.", limits$categories)
   }

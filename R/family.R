@@ -48,11 +48,11 @@ describe_family <- function(family) {
   }
   check_family_functions(family)
   family <- private_copy(forget_caller(family))
-  described <- describe_built_in(family) %||% describe_tabulated(family)
-  if (is_extended(family)) {
-    described$theta <- as.double(family$getTheta())
-    described$estimate <- isTRUE(family$n.theta > 0)
+  parameters <- if (is_extended(family)) {
+    list(theta = as.double(family$getTheta()), estimate = isTRUE(family$n.theta > 0))
   }
+  described <- describe_built_in(family, parameters) %||%
+    replace(describe_tabulated(family), names(parameters), parameters)
   c(described, list(object = family, scale = own_scale(family)))
 }
 

@@ -87,14 +87,29 @@ as_row_weights <- function(weights, n) {
   rep_len(as.double(weights), n)
 }
 
-# A matrix whose cross-product is `s`, with a row for each dimension that it penalises.
-penalty_root <- function(s, p) {
+check_penalty_shape <- function(s, p) {
   if (any(dim(s) != p)) {
     abort("argument", "`S` is %d by %d, but `X` has %d columns.", nrow(s), ncol(s), p)
   }
-  if (max(abs(s - t(s))) > 1e-10 * max(abs(s))) {
+  if (max(abs(s - Matrix::t(s))) > 1e-10 * max(abs(s))) {
     abort("argument", "`S` must be symmetric.")
   }
+}
+
+refuse_indefinite_penalty <- function() abort("argument", "`S` must be positive semidefinite.")
+
+refuse_undetermined <- function(names, column) {
+  abort(
+    "rank",
+    "X'WX + S is singular to working precision: coefficient %s is not determined.\n%s",
+    describe_column(names, column),
+    "Drop or penalise its column or, if `S` dwarfs the data, make `S` smaller."
+  )
+}
+
+# A matrix whose cross-product is `s`, with a row for each dimension that it penalises.
+penalty_root <- function(s, p) {
+  check_penalty_shape(s, p)
   used <- which(rowSums(s != 0) > 0)
   if (length(used) == 0) {
     return(NULL)
@@ -105,7 +120,7 @@ penalty_root <- function(s, p) {
   scaled <- if (all(diag(s) > 0)) eigen_root(s, sqrt(diag(s)))
   part <- scaled %||% eigen_root(s, rep(1, length(used)))
   if (is.null(part)) {
-    abort("argument", "`S` must be positive semidefinite.")
+    refuse_indefinite_penalty()
   }
   root <- matrix(0, nrow(part), p)
   root[, used] <- part
@@ -140,12 +155,7 @@ solve_triangle <- function(triangle, root, x) {
   factors <- qr(stacked[rows, , drop = FALSE], LAPACK = TRUE)
   pivots <- abs(diag(factors$qr))
   if (min(pivots) <= (20 + p + 4 * sqrt(nrow(x))) * .Machine$double.eps * pivots[1]) {
-    abort(
-      "rank",
-      "X'WX + S is singular to working precision: coefficient %s is not determined.\n%s",
-      describe_column(colnames(x), factors$pivot[which.min(pivots)]),
-      "Drop or penalise its column or, if `S` dwarfs the data, make `S` smaller."
-    )
+    refuse_undetermined(colnames(x), factors$pivot[which.min(pivots)])
   }
   right <- rbind(z, matrix(0, nrow(stacked) - nrow(z), ncol(z)))
   coefficients <- qr.coef(factors, right[rows, , drop = FALSE]) / scale

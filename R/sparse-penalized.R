@@ -37,13 +37,8 @@ penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
 
 as_sparse_penalty <- function(s, p) {
   s <- as_general_sparse(s, "S")
-  if (any(dim(s) != p)) {
-    abort("argument", "`S` is %d by %d, but `X` has %d columns.", nrow(s), ncol(s), p)
-  }
   s@Dimnames <- list(NULL, NULL)
-  if (max(abs(s - Matrix::t(s))) > 1e-10 * max(abs(s))) {
-    abort("argument", "`S` must be symmetric.")
-  }
+  check_penalty_shape(s, p)
   s / 2 + Matrix::t(s) / 2
 }
 
@@ -67,8 +62,6 @@ prepare_sparse_penalty <- function(s) {
   }
   refuse_indefinite_penalty()
 }
-
-refuse_indefinite_penalty <- function() abort("argument", "`S` must be positive semidefinite.")
 
 # The upper Cholesky factor `r` of (unit + shift I)[order, order], or NULL if there is none.
 shifted_cholesky <- function(unit, shift) {
@@ -150,14 +143,7 @@ factorise_penalized <- function(x, penalty) {
   }
   weakest <- weakest_column(factors)
   if (weakest$distance <= tolerance || loss > 1e-3) {
-    abort(
-      "rank",
-      paste0(
-        "X'WX + S is singular to working precision: coefficient %s is not determined.\n",
-        "Drop or penalise its column or, if `S` dwarfs the data, make `S` smaller."
-      ),
-      describe_column(colnames(x), weakest$column)
-    )
+    refuse_undetermined(colnames(x), weakest$column)
   }
   c(factors, list(shift_loss = shift_loss))
 }

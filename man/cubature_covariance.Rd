@@ -58,7 +58,7 @@ fit's own weights serve as well. A node that cannot be refitted is an error of c
 
 Where a fit eliminates the levels of a factor (see \code{\link[=fastgam_control]{fastgam_control()}}), only the smoothing
 parameters of other terms are integrated over, with the weights frozen, and the rest are
-linearised. A non-Gaussian model of up to 500 coefficients that has its rows is treated in full.
+linearised. A model of up to 500 coefficients that has its rows is treated in full.
 }
 \examples{
 fit <- fastgam(mpg ~ s(wt, k = 5) + s(qsec, k = 5), data = mtcars)
