@@ -46,93 +46,82 @@ joint_prediction_rows <- function(object, newdata, smooths, need_score, na_actio
   prediction_rows(object, newdata, smooths, na_action, threads)
 }
 
-predict_joint <- function(
-  object,
-  newdata,
-  type,
-  covariance,
-  terms,
-  exclude,
-  na_action,
-  mean_type,
-  session
-) {
+predictor_views <- function(object, covariance = NULL) {
+  lapply(seq_along(object$pterms), predictor_view, object = object, covariance = covariance)
+}
+
+predictor_designs <- function(views, rows, session, terms = NULL, exclude = NULL) {
+  lapply(views, function(view) {
+    own <- term_labels(view)
+    wanted <- if (!is.null(terms)) intersect(terms, own)
+    prediction_design(view, rows, wanted, intersect(exclude, own), session)
+  })
+}
+
+predict_joint <- function(object, newdata, request, session) {
+  type <- request$type
   # Other packages change the coefficients, to differentiate predictions.
   family <- object$family <- with_deviation_coefficients(
     object$family,
     object$smooth,
     object$coefficients
   )
-  views <- lapply(
-    seq_along(object$pterms),
-    predictor_view,
-    object = object,
-    covariance = covariance
-  )
-  labels <- lapply(views, term_labels)
-  warn_of_unknown_terms(c(terms, exclude), unlist(labels))
-  smooths <- unlist(lapply(views, wanted_smooths, terms, exclude), recursive = FALSE)
+  views <- predictor_views(object, request$covariance)
+  warn_of_unknown_terms(c(request$terms, request$exclude), unlist(lapply(views, term_labels)))
+  smooths <- do.call(c, lapply(views, wanted_smooths, request$terms, request$exclude))
   conditional <- type == "response" && inherits(family, "marginal_slope")
-  rows <- joint_prediction_rows(object, newdata, smooths, conditional, na_action, session$threads)
-  # Applies `work` to each predictor's view and design, and binds the columns of each result.
-  over_views <- function(rows, work) {
-    found <- Map(
-      function(view, own) {
-        design <- prediction_design(
-          view,
-          rows,
-          if (!is.null(terms)) intersect(terms, own),
-          intersect(exclude, own),
-          session
-        )
-        on.exit(close_engine(design$engine))
-        work(view, design)
-      },
-      views,
-      labels
-    )
-    do.call(Map, c(list(cbind), found))
-  }
-  matrix_of <- function(rows) {
-    x <- over_views(rows, function(view, design) list(predict_matrix(view, design)))[[1]]
-    x <- cbind(x, matrix(0, nrow(x), length(object$coefficients) - ncol(x)))
-    structure(x, dimnames = list(NULL, names(object$coefficients)))
-  }
-  offsets_of <- function(rows) {
-    lapply(views, function(view) formula_offset(view$pterms, rows) %||% 0)
-  }
-
+  rows <- joint_prediction_rows(
+    object,
+    newdata,
+    smooths,
+    conditional,
+    request$na_action,
+    session$threads
+  )
+  designs <- predictor_designs(views, rows, session, request$terms, request$exclude)
   if (type == "lpmatrix") {
-    return(structure(
-      label_rows(matrix_of(rows), rows$frame),
-      lpi = predictor_columns(object),
-      model.offset = offsets_of(rows)
-    ))
+    return(joint_matrix(object, views, designs, rows$frame))
   }
   crossed <- type == "response" &&
-    !is.null(covariance) &&
+    !is.null(request$covariance) &&
     (conditional || family$family == "multinom")
   result <- if (type %in% c("terms", "iterms")) {
-    over_views(rows, function(view, design) {
-      predict_terms(view, design, view$covariance, type == "iterms", mean_type)
-    })
+    joint_terms(views, designs, smooths, request)
   } else if (crossed) {
-    by_chunks(rows, function(rows) {
-      crossed_response(object, matrix_of(rows), offsets_of(rows), rows$frame, covariance, session)
-    })
+    crossed_response(object, views, designs, rows$frame, request$covariance, session)
   } else {
-    link <- over_views(rows, function(view, design) {
-      predict_mean(view, design, view$covariance, FALSE)
-    })
-    from_link(family, lapply(link, as.matrix), type, rows$frame, session)
+    links <- Map(predict_mean, views, designs, lapply(views, `[[`, "covariance"), FALSE)
+    from_link(family, bind_each(links, cbind), type, rows$frame, session)
   }
-  if (type %in% c("terms", "iterms")) {
-    smooth <- colnames(result$fit) %in% vapply(smooths, function(smooth) smooth$label, "")
-    order <- order(if (is.null(terms)) smooth else match(colnames(result$fit), terms))
-    result <- lapply(result, function(x) x[, order, drop = FALSE])
-  }
-  result <- lapply(result, label_rows, frame = rows$frame)
-  if (is.null(covariance)) result$fit else result
+  label_result(result, request, rows$frame)
+}
+
+# Binds the `fit` of each of several results, and likewise any `se.fit`.
+bind_each <- function(results, bind) do.call(Map, c(list(bind), results))
+
+# A deviation's columns are zero.
+joint_matrix <- function(object, views, designs, frame) {
+  x <- Map(predict_matrix, views, designs)
+  rest <- matrix(0, nrow(frame), length(object$coefficients) - sum(vapply(x, ncol, 0)))
+  x <- do.call(cbind, c(x, list(rest)))
+  colnames(x) <- names(object$coefficients)
+  structure(
+    label_rows(x, frame),
+    lpi = predictor_columns(object),
+    model.offset = lapply(designs, function(design) reported_offset(design$offset, frame))
+  )
+}
+
+# As in predict.gam(), all the parametric terms come first.
+joint_terms <- function(views, designs, smooths, request) {
+  each <- Map(views, designs, f = function(view, design) {
+    predict_terms(view, design, view$covariance, request$type == "iterms", request$mean_type)
+  })
+  result <- bind_each(each, cbind)
+  labels <- colnames(result$fit)
+  smooth <- labels %in% vapply(smooths, function(smooth) smooth$label, "")
+  order <- order(if (is.null(request$terms)) smooth else match(labels, request$terms))
+  lapply(result, function(x) x[, order, drop = FALSE])
 }
 
 from_link <- function(family, link, type, frame, session) {
@@ -161,52 +150,52 @@ from_link <- function(family, link, type, frame, session) {
 
 # A response that depends on several predictors needs their covariances too, for which chunks of the
 # model matrix serve.
-crossed_response <- function(object, x, offsets, frame, covariance, session) {
+crossed_response <- function(object, views, designs, frame, covariance, session) {
   family <- object$family
-  columns <- predictor_columns(object)
+  link <- Map(function(view, design) predict_mean(view, design, NULL, FALSE)$fit, views, designs)
+  eta <- do.call(cbind, link)
   if (family$family == "multinom") {
-    return(family$predict(
-      family,
-      TRUE,
-      X = structure(x, lpi = columns),
-      beta = object$coefficients,
-      off = offsets,
-      Vb = covariance
-    ))
+    fit <- family$predict(family, eta = eta)$fit
+    gradients <- function(rows) category_gradients(fit[rows, , drop = FALSE])
+  } else {
+    found <- conditional_risk(family, eta, score_values(family, frame), TRUE, session)
+    fit <- found$risk
+    gradients <- function(rows) list(fit[rows] * found$gradient[rows, , drop = FALSE])
   }
-  eta <- do.call(
-    cbind,
-    Map(
-      function(own, offset) x[, own, drop = FALSE] %*% object$coefficients[own] + offset,
-      columns,
-      offsets
-    )
-  )
-  found <- conditional_risk(family, eta, score_values(family, frame), TRUE, session)
-  x <- coefficient_gradients(x, found$gradient, columns)
-  list(fit = found$risk, se.fit = found$risk * sqrt(pmax(rowSums((x %*% covariance) * x), 0)))
-}
-
-# From gradients in each row's coordinates to gradients in the coefficients.
-coefficient_gradients <- function(x, gradients, columns) {
-  for (k in seq_along(columns)) {
-    x[, columns[[k]]] <- x[, columns[[k]]] * gradients[, k]
-  }
-  x[, -unlist(columns)] <- gradients[, -seq_along(columns)]
-  x
-}
-
-# Binds the rows of each of the results of `work`.
-by_chunks <- function(rows, work, size = 16384) {
-  n <- nrow(rows$frame)
-  found <- lapply(seq(0, max(n - 1, 0), by = size), function(first) {
-    own <- first + seq_len(min(size, n - first))
-    frame <- structure(
-      lapply(rows$frame, take_rows, own),
-      class = "data.frame",
-      row.names = seq_along(own)
-    )
-    work(new_rows(frame, rows$threads))
+  columns <- predictor_columns(object)
+  variances <- lapply(row_chunks(nrow(eta)), function(chunk) {
+    x <- Map(predict_matrix, views, designs, list(chunk))
+    variance <- coordinate_variance(x, columns, covariance)
+    do.call(cbind, lapply(gradients(chunk$rows), variance))
   })
-  do.call(Map, c(list(function(...) if (is.matrix(..1)) rbind(...) else c(...)), found))
+  se <- sqrt(pmax(do.call(rbind, variances), 0))
+  list(fit = fit, se.fit = if (is.matrix(fit)) se else se[, 1])
+}
+
+# For each category, the gradients of its probability in the linear predictors.
+category_gradients <- function(probabilities) {
+  others <- probabilities[, -1, drop = FALSE]
+  lapply(seq_len(ncol(probabilities)), function(j) {
+    probabilities[, j] * ((col(others) + 1 == j) - others)
+  })
+}
+
+# The function that gives g'Cg for each row's gradient g, where C is the covariance of the row's
+# coordinates: its linear predictors, whose model matrices are `x`, and then any other coefficients.
+coordinate_variance <- function(x, columns, covariance) {
+  rest <- seq_len(nrow(covariance))[-unlist(columns)]
+  leading <- seq_along(x)
+  across <- Map(function(x, own) x %*% covariance[own, , drop = FALSE], x, columns)
+  between <- lapply(across, function(product) {
+    own <- Map(function(x, own) rowSums(product[, own, drop = FALSE] * x), x, columns)
+    cbind(do.call(cbind, own), 2 * product[, rest, drop = FALSE])
+  })
+  function(gradient) {
+    others <- gradient[, -leading, drop = FALSE]
+    total <- rowSums((others %*% covariance[rest, rest, drop = FALSE]) * others)
+    for (k in leading) {
+      total <- total + gradient[, k] * rowSums(between[[k]] * gradient)
+    }
+    total
+  }
 }

@@ -52,6 +52,19 @@ covariance_factor <- function(x, at) {
   factor
 }
 
+# The factors of the covariance of the shared coefficients and those of some `levels`.
+pick_levels <- function(x, levels) {
+  width <- nrow(x$columns)
+  d <- nrow(x$gram$corner)
+  kept <- c(seq_len(d), d + level_indices(levels, width))
+  x$gram <- new_level_gram(x$gram$values[, kept, drop = FALSE], width)
+  x$block <- pick_blocks(x$block, levels)
+  x$loadings <- lapply(x$loadings, pick_blocks, levels)
+  x$extra <- x$extra[kept, , drop = FALSE]
+  x$columns <- x$columns[, levels, drop = FALSE]
+  x
+}
+
 whole_middle <- function(x) as_dense(list(x$middle, diag(NCOL(x$extra) * !is.null(x$extra))))
 
 # The blocks on the diagonal.
@@ -81,13 +94,17 @@ covariance_sandwich <- function(x, map, at) {
   if (!is_factored(x)) {
     return(block_sandwich(list(map), x[at, at, drop = FALSE]))
   }
-  left <- tcrossprod(covariance_factor(x, at), map)
-  result <- crossprod(left, whole_middle(x) %*% left)
   own <- covariance_places(x, at)$own
-  touching <- rowSums(map[, !is.na(own), drop = FALSE] != 0) > 0
+  in_levels <- !is.na(own)
+  # Few rows of a map involve the levels, which have nearly all its columns.
+  touching <- drop(abs(map) %*% in_levels) > 0
+  of_levels <- map[touching, in_levels, drop = FALSE]
+  left <- tcrossprod(covariance_factor(x, at[!in_levels]), map[, !in_levels, drop = FALSE])
+  left[, touching] <- left[, touching] + tcrossprod(covariance_factor(x, at[in_levels]), of_levels)
+  result <- crossprod(left, whole_middle(x) %*% left)
   if (any(touching)) {
     spread <- matrix(0, sum(touching), length(x$columns))
-    spread[, own[!is.na(own)]] <- map[touching, !is.na(own)]
+    spread[, own[in_levels]] <- of_levels
     result[touching, touching] <- result[touching, touching] +
       tcrossprod(times_blocks(spread, x$block), spread)
   }

@@ -9,24 +9,39 @@ eliminated_position <- function(object, smooth) {
 # `place(smooth)` gives any smooth's part.
 level_part <- function(object, position, rows, margins, place) {
   layout <- object$eliminated
-  x <- rows$frame[[layout$name]]
+  used <- used_levels(rows$frame[[layout$name]])
+  margin <- add_margin(margins, factor_margin(used$codes, length(used$levels)))
   part <- with_stand_in(rows, layout$name, place(layout$stand_ins[[position]]))
-  part$blocks <- lapply(part$blocks, c, -add_margin(margins, level_margin(rows, layout$name)))
+  part$blocks <- lapply(part$blocks, c, -margin)
   part$columns <- layout$columns[layout$slots[[position]], 1]
   part$map <- part$map[, layout$first[[position]], drop = FALSE]
   part$levels <- list(
     layout = layout,
-    count = nlevels(x),
+    used = used$levels,
     margins = margins,
     threads = rows$threads
   )
   part
 }
 
+# A few rows should not pay for every level. Returns the numbers of the `levels` to work on, which
+# always include the first two, and each row's place among them in `codes`.
+used_levels <- function(x) {
+  if (length(x) > nlevels(x)) {
+    return(list(levels = seq_len(nlevels(x)), codes = x))
+  }
+  levels <- sort(union(1:2, as.integer(x)))
+  list(levels = levels, codes = match(as.integer(x), levels))
+}
 
 # The raw coefficients and form of a part with levels. Those that the fit did not see have zeros.
 level_part_inputs <- function(part, coefficients, covariance) {
   layout <- part$levels$layout
+  seen <- part$levels$used[part$levels$used <= layout$count]
+  if (length(seen) < layout$count) {
+    layout[c("columns", "count")] <- list(layout$columns[, seen, drop = FALSE], length(seen))
+    if (is_factored(covariance)) covariance <- pick_levels(covariance, seen)
+  }
   widths <- vapply(part$blocks, block_columns, 0, margins = part$levels$margins)
   is_own <- rep(vapply(part$blocks, has_levels, NA), widths)
   mapped <- function(rows, columns) {
@@ -37,7 +52,7 @@ level_part_inputs <- function(part, coefficients, covariance) {
   }
   shared_map <- mapped(!is_own, layout$shared)
   level_map <- mapped(is_own, layout$columns[, 1])
-  unseen <- sum(is_own) * (part$levels$count - layout$count)
+  unseen <- sum(is_own) * (length(part$levels$used) - length(seen))
   coef <- repeated_times(
     list(shared_map, level_map),
     unname(coefficients)[c(layout$shared, layout$columns)],

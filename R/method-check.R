@@ -24,7 +24,7 @@ fastgam_check <- function(object, rows = 10000, ...) {
     object <- keep_fitted_rows(object, chosen)
     cat(sprintf("Residuals are from a sample of %d of the %d rows.\n", rows, n))
   }
-  mgcv::gam.check(object, ...)
+  mgcv::gam.check(with_vector_family(object), ...)
   invisible(chosen)
 }
 

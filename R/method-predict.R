@@ -75,58 +75,42 @@ predict.fastgam <- function(
     "type",
     c(types, if (inherits(object$family, "marginal_slope")) "marginal")
   )
-  covariance <- if (check_flag(se.fit, "se.fit")) prediction_covariance(object, unconditional)
+  request <- list(
+    type = type,
+    covariance = if (check_flag(se.fit, "se.fit")) prediction_covariance(object, unconditional),
+    terms = terms,
+    exclude = exclude,
+    na_action = na.action,
+    mean_type = iterms.type
+  )
   with_session(device, threads, fastgam_control(cache_mb = 0), function(session) {
-    if (is_joint(object)) {
-      return(predict_joint(
-        object,
-        newdata,
-        type,
-        covariance,
-        terms,
-        exclude,
-        na.action,
-        iterms.type,
-        session
-      ))
-    }
-    rows <- if (is.null(newdata)) {
-      new_rows(object$model, session$threads)
-    } else {
-      prediction_rows(
-        object,
-        newdata,
-        wanted_smooths(object, terms, exclude),
-        na.action,
-        session$threads
-      )
-    }
-    design <- prediction_design(object, rows, terms, exclude, session, type != "lpmatrix")
-    result <- switch(
-      type,
-      link = ,
-      response = predict_mean(object, design, covariance, type == "response"),
-      terms = ,
-      iterms = predict_terms(object, design, covariance, type == "iterms", iterms.type),
-      lpmatrix = list(fit = predict_matrix(object, design))
-    )
-    result <- lapply(result, label_rows, frame = rows$frame)
-    if (type == "lpmatrix") {
-      offset <- if (is.null(design$offset)) {
-        0
-      } else {
-        stats::napredict(attr(rows$frame, "na.action"), design$offset)
-      }
-      return(structure(result$fit, model.offset = offset))
-    }
-    if (!se.fit) {
-      result <- result$fit
-    }
-    if (type %in% c("terms", "iterms") && attr(object$pterms, "intercept")) {
-      attr(result, "constant") <- object$coefficients[1]
-    }
-    result
+    (if (is_joint(object)) predict_joint else predict_single)(object, newdata, request, session)
   })
+}
+
+predict_single <- function(object, newdata, request, session) {
+  type <- request$type
+  rows <- if (is.null(newdata)) {
+    new_rows(object$model, session$threads)
+  } else {
+    smooths <- wanted_smooths(object, request$terms, request$exclude)
+    prediction_rows(object, newdata, smooths, request$na_action, session$threads)
+  }
+  pooling <- type != "lpmatrix"
+  design <- prediction_design(object, rows, request$terms, request$exclude, session, pooling)
+  if (type == "lpmatrix") {
+    x <- label_rows(predict_matrix(object, design), rows$frame)
+    return(structure(x, model.offset = reported_offset(design$offset, rows$frame)))
+  }
+  if (type %in% c("link", "response")) {
+    result <- predict_mean(object, design, request$covariance, type == "response")
+    return(label_result(result, request, rows$frame))
+  }
+  result <- predict_terms(object, design, request$covariance, type == "iterms", request$mean_type)
+  structure(
+    label_result(result, request, rows$frame),
+    constant = if (attr(object$pterms, "intercept")) object$coefficients[1]
+  )
 }
 
 prediction_covariance <- function(object, unconditional) {
@@ -134,26 +118,6 @@ prediction_covariance <- function(object, unconditional) {
     warn("covariance", "No smoothing parameter was estimated, so `unconditional` has no effect.")
   }
   (if (unconditional) object$Vc) %||% object$Vp
-}
-
-is_wanted <- function(labels, terms, exclude) labels %in% setdiff(terms %||% labels, exclude)
-
-wanted_smooths <- function(object, terms, exclude) {
-  Filter(function(smooth) is_wanted(smooth$label, terms, exclude), object$smooth)
-}
-
-# The parametric terms of a later linear predictor have a `suffix`.
-term_labels <- function(object) {
-  c(
-    paste0(c("(Intercept)", attr(object$pterms, "term.labels")), object[["suffix"]]),
-    vapply(object$smooth, function(smooth) smooth$label, "")
-  )
-}
-
-warn_of_unknown_terms <- function(given, labels) {
-  if (!all(given %in% labels)) {
-    warn("terms", "The model has no term %s.", quoted(setdiff(given, labels)))
-  }
 }
 
 # Names the rows, and puts back those that were missing.
@@ -167,81 +131,13 @@ label_rows <- function(x, frame) {
   stats::napredict(attr(frame, "na.action"), x)
 }
 
-# One part for the intercept and for each term: its `label`, `blocks`, coefficient `columns`, and
-# the `map` between those two. Parts that the caller leaves out are not `wanted`. With `pooling`,
-# an eliminated term's part has the columns of one level.
-prediction_design <- function(object, rows, terms, exclude, session, pooling = FALSE) {
-  margins <- new_margins()
-  parametric <- parametric_design(object$pterms, rows, margins, object$contrasts)
-  raw <- spans(vapply(parametric$blocks, block_columns, 0, margins = margins))
-  labels <- term_labels(object)
-  parts <- lapply(seq_along(parametric$blocks), function(i) {
-    own <- unique(c(1, i))
-    columns <- which(parametric$assign == i - 1)
-    map <- parametric$map[unlist(raw[own]), columns, drop = FALSE]
-    list(label = labels[i], blocks = parametric$blocks[own], columns = columns, map = map)
-  })
-  warn_of_unknown_terms(c(terms, exclude), labels)
-  wanted <- is_wanted(labels, terms, exclude)
-
-  place <- function(smooth) {
-    design <- place_smooth(smooth, rows, margins, session)
-    level <- by_position(smooth, rows)
-    design$map <- kronecker(seq_len(level[2]) == level[1], constrain(smooth, design$map))
-    list(
-      label = smooth$label,
-      blocks = list(design$block),
-      columns = smooth$first.para:smooth$last.para,
-      map = design$map
-    )
-  }
-  smooths <- lapply(wanted_smooths(object, terms, exclude), function(smooth) {
-    position <- eliminated_position(object, smooth)
-    if (!is.na(position) && pooling) {
-      return(level_part(object, position, rows, margins, place))
-    }
-    if (!is.na(position)) {
-      check_level_matrix(smooth)
-    }
-    place(smooth)
-  })
-  parts <- c(parts[wanted[seq_along(parts)]], smooths)
-  if (!is.null(terms)) {
-    parts <- parts[order(match(vapply(parts, function(part) part$label, ""), terms))]
-  }
-  ones <- list(blocks = parametric$blocks[1], columns = integer(), map = matrix(0, 1, 0))
-  whole <- join_parts(c(list(ones), parts), margins)
-
-  list(
-    parts = parts,
-    ones = ones,
-    whole = whole,
-    margins = margins,
-    offset = formula_offset(object$pterms, rows),
-    argument_offset = as.vector(rows$frame[["(offset)"]]),
-    engine = open_engine(
-      session,
-      nrow(rows$frame),
-      margins,
-      no_response,
-      whole$blocks
-    )
-  )
+label_result <- function(result, request, frame) {
+  result <- lapply(result, label_rows, frame = frame)
+  if (is.null(request$covariance)) result$fit else result
 }
 
-# Several parts as one, in which a block that they share appears once.
-join_parts <- function(parts, margins) {
-  blocks <- unique(unlist(lapply(parts, function(part) part$blocks), recursive = FALSE))
-  blocks <- blocks[order(vapply(blocks, has_levels, NA))]
-  raw <- spans(vapply(blocks, block_columns, 0, margins = margins))
-  columns <- lapply(parts, function(part) part$columns)
-  at <- spans(lengths(columns))
-  map <- matrix(0, sum(lengths(raw)), sum(lengths(columns)))
-  for (i in seq_along(parts)) {
-    map[unlist(raw[match(parts[[i]]$blocks, blocks)]), at[[i]]] <- parts[[i]]$map
-  }
-  levels <- Find(Negate(is.null), lapply(parts, function(part) part[["levels"]]))
-  list(blocks = blocks, columns = unlist(columns), map = map, levels = levels)
+reported_offset <- function(offset, frame) {
+  if (is.null(offset)) 0 else stats::napredict(attr(frame, "na.action"), offset)
 }
 
 predict_part <- function(engine, part, coefficients, covariance) {
@@ -309,28 +205,4 @@ predict_terms <- function(object, design, covariance, with_mean, mean_type) {
     values <- as.double(unlist(lapply(columns, function(column) column[[name]])))
     structure(values, dim = c(design$engine$n, length(parts)), dimnames = list(NULL, labels))
   })
-}
-
-predict_matrix <- function(object, design) {
-  advice <- "Predict fewer rows at a time."
-  check_matrix_memory(design$engine$n, length(object$coefficients), "The model matrix", advice)
-  x <- matrix(
-    0,
-    design$engine$n,
-    length(object$coefficients),
-    dimnames = list(NULL, names(object$coefficients))
-  )
-  for (part in design$parts) {
-    found <- run_pass(
-      design$engine,
-      "predict",
-      part$blocks,
-      part$map,
-      keep = seq_along(part$columns)
-    )
-    for (j in seq_along(part$columns)) {
-      x[, part$columns[j]] <- found$outputs[[j]]
-    }
-  }
-  x
 }

@@ -55,21 +55,21 @@ sandwich_covariance <- function(object, device, threads) {
 }
 
 joint_score_root <- function(object, device, threads) {
-  scores <- with_session(device, threads, fastgam_control(), function(session) {
-    fitted_joint_rows(object, "score", session)
+  with_session(device, threads, fastgam_control(cache_mb = 0), function(session) {
+    scores <- fitted_joint_rows(object, "score", session)
+    views <- predictor_views(object)
+    designs <- predictor_designs(views, new_rows(object$model, session$threads), session)
+    total <- 0
+    for (chunk in row_chunks(nrow(scores))) {
+      own <- scores[chunk$rows, , drop = FALSE]
+      leading <- lapply(seq_along(views), function(k) {
+        predict_matrix(views[[k]], designs[[k]], chunk) * own[, k]
+      })
+      total <- total +
+        crossprod(do.call(cbind, c(leading, list(own[, -seq_along(views), drop = FALSE]))))
+    }
+    gram_root(total)
   })
-  total <- 0
-  for (own in split(seq_along(object$y), seq_along(object$y) %/% 16384)) {
-    part <- replace(
-      object,
-      "model",
-      list(structure(object$model[own, , drop = FALSE], na.action = NULL))
-    )
-    x <- predict(part, type = "lpmatrix", device = device, threads = threads)
-    total <- total +
-      crossprod(coefficient_gradients(x, scores[own, , drop = FALSE], predictor_columns(object)))
-  }
-  gram_root(total)
 }
 
 score_root <- function(object, device, threads) {

@@ -9,30 +9,23 @@ row_hessian.fastgam <- function(
   check_no_dots("row_hessian", list(...))
   object <- designs
   check_has_rows(object, "`row_hessian()`")
-  object$na.action <- attr(object$model, "na.action") <- NULL
-  x <- unname(predict(object, type = "lpmatrix", device = device, threads = threads))
-  weights <- with_session(device, threads, fastgam_control(), function(session) {
-    if (is_joint(object)) {
-      return(fitted_joint_rows(object, "hessian", session))
-    }
-    family <- describe_family(object$family)
-    cbind(
-      detail_rows(
-        session,
-        family,
-        object$y,
-        object$linear.predictors,
-        object$prior.weights,
-        object$sig2
-      )$w_hessian
-    )
+  with_session(device, threads, fastgam_control(cache_mb = 0), function(session) {
+    rows <- new_rows(object$model, session$threads)
+    views <- if (is_joint(object)) predictor_views(object) else list(object)
+    x <- Map(predict_matrix, views, predictor_designs(views, rows, session))
+    row_hessian(x, fitted_row_blocks(object, session), device, threads)
   })
-  r <- round(sqrt(ncol(weights)))
-  columns <- if (is_joint(object)) predictor_columns(object) else list(seq_len(ncol(x)))
-  row_hessian(
-    lapply(columns, function(own) x[, own, drop = FALSE]),
-    `dim<-`(t(weights), c(r, r, nrow(x))),
-    device,
-    threads
-  )
+}
+
+# The observed information of each fitted row, in its own coordinates.
+fitted_row_blocks <- function(object, session) {
+  entries <- if (is_joint(object)) {
+    t(fitted_joint_rows(object, "hessian", session))
+  } else {
+    family <- describe_family(object$family)
+    eta <- object$linear.predictors
+    rbind(detail_rows(session, family, object$y, eta, object$prior.weights, object$sig2)$w_hessian)
+  }
+  r <- round(sqrt(nrow(entries)))
+  `dim<-`(entries, c(r, r, ncol(entries)))
 }

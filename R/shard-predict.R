@@ -79,10 +79,18 @@ bind_predictions <- function(results) {
   for (name in setdiff(names(attributes(first)), c("dim", "dimnames", "names"))) {
     attr(bound, name) <- attr(first, name)
   }
-  if (!is.null(attr(first, "model.offset")) && !identical(attr(first, "model.offset"), 0)) {
-    attr(bound, "model.offset") <- unlist(lapply(results, attr, "model.offset"))
+  if (!is.null(attr(first, "model.offset"))) {
+    attr(bound, "model.offset") <- bind_offsets(lapply(results, attr, "model.offset"))
   }
   bound
+}
+
+# A lone 0 stands for no offset, and a list has an entry for each linear predictor.
+bind_offsets <- function(offsets) {
+  if (is.list(offsets[[1]])) {
+    return(bind_each(offsets, function(...) bind_offsets(list(...))))
+  }
+  if (all(vapply(offsets, identical, NA, 0))) 0 else unlist(offsets)
 }
 
 # The `carried` columns, then `fit` and any `se.fit`. A matrix gives a column for each of its own.

@@ -50,8 +50,9 @@ for (case in joint_cases) {
       theirs <- predict(reference, d[1:9, ], type, TRUE)
       expect_close(ours$fit, theirs$fit, 2e-4, type)
       expect_close(predict(fit, d[1:9, ], type), ours$fit, 1e-12, type)
-      # Before 1.9, gammals() gives every row one variance for its scale.
-      if (type != "response" || case[[1]] != "gammals" || packageVersion("mgcv") >= "1.9.0") {
+      # Before 1.9, gammals() gives every row one variance for its scale, and multinom() mixes up the
+      # covariances of three predictors.
+      if (type != "response" || case[[1]] == "gaulss" || packageVersion("mgcv") >= "1.9.0") {
         expect_close(ours$se.fit, theirs$se.fit, 2e-4, type)
       }
       expect_identical(colnames(ours$fit), colnames(theirs$fit))
@@ -223,4 +224,34 @@ test_that("faults in a joint model are named", {
   refused("response", "lacks a category", list(y ~ s(x), ~1, ~1, ~1), multinom(4))
   refused("response", "positive", list(y ~ s(x), ~1), gammals())
   refused("argument", "`sp` has length 1", list(y ~ s(x), ~ s(z)), sp = 1)
+})
+
+test_on_devices("methods that work on chunks of rows give the results of whole matrices", {
+  d <- joint_data(9000, "multinom")
+  formulas <- list(y ~ s(x, bs = "cr") + offset(o), ~ f + z, ~ s(v, bs = "cr"))
+  fit <- fastgam(formulas, multinom(3), d)
+  plain <- structure(fit, class = class(fit)[-1])
+  x <- predict(fit, d, "lpmatrix")
+  found <- predict(fit, d, "response", se.fit = TRUE)
+  slopes <- lapply(seq_along(coef(fit)), function(j) {
+    at <- function(step) {
+      fit$coefficients[j] <- fit$coefficients[j] + step
+      predict(fit, d[8000:8400, ], "response", device = "cpu")
+    }
+    c(at(1e-5) - at(-1e-5)) / 2e-5
+  })
+  slopes <- do.call(cbind, slopes)
+  expect_close(found$se.fit[8000:8400, ], sqrt(rowSums((slopes %*% fit$Vp) * slopes)), 1e-7)
+
+  scores <- outer(d$y, 1:3, "==") - found$fit[, -1]
+  meat <- crossprod(x * scores[, rep(1:3, lengths(attr(x, "lpi")))])
+  sandwich <- fit$Vp %*% meat %*% fit$Vp / (1 - sum(fit$edf) / nrow(d))
+  expect_close(vcov(fit, sandwich = TRUE, freq = TRUE), sandwich, 1e-9)
+
+  expect_close(residuals(fit), residuals(plain), 1e-12)
+  draws <- function(object) withr::with_seed(1, object$family$rd(fitted(object), 1, 1))
+  expect_identical(draws(with_vector_family(fit)), draws(plain))
+
+  in_shards <- predict(fit, split(d, seq_len(9000) > 100), "lpmatrix")
+  expect_equal(attr(in_shards, "model.offset"), list(d$o, 0, 0))
 })

@@ -39,6 +39,18 @@ test_that("a factored covariance indexes like the matrix", {
   )
 })
 
+test_on_devices("a few rows, which skip the other levels, are predicted as among many", {
+  new <- transform(subjects, id = replace(as.character(id), 700, "unseen"))
+  few <- c(700, 1200, 450)
+  for (fit in list(factored, filled)) {
+    at <- function(rows) {
+      suppressWarnings(predict(fit, new[rows, ], "iterms", se.fit = TRUE, unconditional = TRUE))
+    }
+    expect_close(at(few)$fit, at(TRUE)$fit[few, ], 1e-12)
+    expect_close(at(few)$se.fit, at(TRUE)$se.fit[few, ], 1e-10)
+  }
+})
+
 test_on_devices("predictions are those of predict.gam()", {
   new <- subjects[1:60, ]
   plain <- structure(filled, class = class(filled)[-1])
