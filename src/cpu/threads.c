@@ -26,11 +26,17 @@ int fg_thread_index(void) { return 0; }
 static int thread_limit(void) { return 1; }
 #endif
 
-int fg_threads_for(int wanted, int64_t tasks) {
+int fg_busy_threads(int wanted, int64_t tasks) {
   const int limit = thread_limit();
   if (wanted > limit) wanted = limit;
   if (wanted > tasks) wanted = (int)tasks;
   return wanted > 1 ? wanted : 1;
+}
+
+/* GNU OpenMP ends the threads that a smaller team leaves out, and starting them again for the next
+   region costs far more than letting them wait. */
+int fg_threads_for(int wanted, int64_t tasks) {
+  return tasks > 1 ? fg_busy_threads(wanted, wanted) : 1;
 }
 
 typedef int blas_query(void);
@@ -48,7 +54,7 @@ int fg_algebra_threads(int64_t tasks) { return fg_threads_for(algebra_threads, t
 /* An OpenBLAS built without threads may have no locks, and any has buffers for only so many. */
 int fg_set_algebra_threads(int threads) {
   blas_query *is_threaded = find_query("openblas_get_parallel");
-  const int most = is_threaded && !is_threaded() ? 1 : 32;
+  const int most = is_threaded && !is_threaded() ? 1 : 128;
   const int before = algebra_threads;
   algebra_threads = threads < most ? threads : most;
   return before;

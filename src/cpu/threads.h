@@ -14,7 +14,9 @@ int fg_in_forked_child(void);
 /* What OpenMP would use if left to itself; 1 without OpenMP. */
 int fg_default_threads(void);
 
-/* How many of `wanted` threads to use on `tasks` worthwhile pieces of work. */
+/* How many of `wanted` threads could be kept busy by `tasks` worthwhile pieces of work. */
+int fg_busy_threads(int wanted, int64_t tasks);
+/* The team for that work: one thread, or all of them. */
 int fg_threads_for(int wanted, int64_t tasks);
 
 int fg_thread_index(void);

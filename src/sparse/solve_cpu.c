@@ -109,11 +109,11 @@ fg_status fg_sparse_solve_cpu(const fg_sparse_qr *qr, const fg_sparse_problem *p
   const int tiles = (int)(((int64_t)problem->columns + job.lanes - 1) / job.lanes);
   const int64_t work = work_of_tile(&job);
   const int by_tiles =
-      fg_threads_for(fg_threads_for(problem->threads, tiles), tiles * work / SHARE);
+      fg_busy_threads(fg_busy_threads(problem->threads, tiles), tiles * work / SHARE);
   const int by_levels =
-      work < LEAST_FOR_LEVELS ? 1 : fg_threads_for(problem->threads, work / LEVEL_SHARE);
+      work < LEAST_FOR_LEVELS ? 1 : fg_busy_threads(problem->threads, work / LEVEL_SHARE);
   /* Levels keep threads less busy than tiles do, so they must offer several times as many. */
   if (by_tiles == 1 || by_levels >= 4 * by_tiles)
-    return share_levels(&job, tiles, by_levels, context, arena);
-  return share_tiles(&job, tiles, work, by_tiles, context, arena);
+    return share_levels(&job, tiles, fg_threads_for(problem->threads, by_levels), context, arena);
+  return share_tiles(&job, tiles, work, fg_threads_for(problem->threads, by_tiles), context, arena);
 }
