@@ -1,5 +1,8 @@
 #include "tiles.h"
 
+/* The columns that are transposed together. */
+enum { STRIP = 16 };
+
 static int leading(int rows) { return rows > 0 ? rows : 1; }
 
 void fg_product_tile(const fg_product *product, size_t top, int rows, size_t left, int columns) {
@@ -47,14 +50,25 @@ void fg_gemm_lower(const char *ops, int n, int k, const double *a, int lda, cons
 }
 
 void fg_mirror(size_t n, double *a, int from_upper) {
-  const size_t side = 32;
   const size_t down = from_upper ? n : 1;
   const size_t across = from_upper ? 1 : n;
-  FG_PARALLEL_FOR(fg_algebra_threads((int64_t)n / 256), schedule(dynamic))
-  for (size_t left = 0; left < n; left += side) {
+  FG_PARALLEL_FOR(fg_algebra_threads((int64_t)n / 128), schedule(dynamic))
+  for (size_t left = 0; left < n; left += STRIP) {
     for (size_t i = left + 1; i < n; i++) {
-      for (size_t j = left; j < left + side && j < i; j++)
+      for (size_t j = left; j < left + STRIP && j < i; j++)
         a[j * down + i * across] = a[i * down + j * across];
     }
   }
+}
+
+void fg_traces_with(size_t n, const double *a, int count, const double *b, size_t step,
+                    double *scratch, double *traces) {
+  FG_PARALLEL_FOR(fg_algebra_threads((int64_t)n / 128), schedule(static))
+  for (size_t left = 0; left < n; left += STRIP) {
+    for (size_t i = 0; i < n; i++) {
+      for (size_t j = left; j < left + STRIP && j < n; j++) scratch[j + i * n] = a[i + j * n];
+    }
+  }
+  FG_PARALLEL_FOR(fg_algebra_threads(n < 128 ? 1 : count), schedule(static))
+  for (int k = 0; k < count; k++) traces[k] = fg_dot(n * n, scratch, b + k * step);
 }

@@ -27,6 +27,9 @@ double fg_dot(size_t n, const double *x, const double *y);
 /* tr(a) and tr(a b), for matrices of n by n. */
 double fg_trace(size_t n, const double *a);
 double fg_trace_of_product(size_t n, const double *a, const double *b);
+/* tr(a b) for each of `count` matrices b, which lie `step` apart. `scratch` is n by n. */
+void fg_traces_with(size_t n, const double *a, int count, const double *b, size_t step,
+                    double *scratch, double *traces);
 
 /* The lower Cholesky factor, in place, spoiling the upper triangle. Returns 0 unless `a` is
    positive definite. */

@@ -133,10 +133,9 @@ static void any_traces(dense_system *system, const double *other, int count,
       fg_gemm("NN", n, n, n, 1, other, n, system->square, n, 0, product, n);
     }
     single[j] = fg_trace(p, product);
-    for (int k = 0; k <= j; k++) {
-      pairs[j + k * count] = pairs[k + j * count] =
-          fg_trace_of_product(p, product, products + k * size * size);
-    }
+    fg_traces_with(p, product, j + 1, products, size * size, system->square,
+                   pairs + (size_t)j * count);
+    for (int k = 0; k < j; k++) pairs[j + k * count] = pairs[k + j * count];
   }
 }
 
