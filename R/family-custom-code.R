@@ -54,7 +54,7 @@ wrap_code <- function(code) {
       type,
       if (straight) "FG_ROW" else "FG_SHARED"
     ),
-    sprintf("  loglik = d1 = d2 = d3 = d4 = FG_HUGE * 2 * 0%s;", if (straight) " FG_WIDEN" else ""),
+    sprintf("  loglik = d1 = d2 = d3 = d4 = FG_UNSET%s;", if (straight) " FG_WIDEN" else ""),
     '#line 1 "code"',
     if (straight) over_vectors(tokens) else code,
     '#line 1 "after the code"',

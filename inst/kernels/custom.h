@@ -13,7 +13,23 @@
 
 #include "modes.h"
 
-#ifndef __CUDACC_RTC__
+#ifdef __CUDACC_RTC__
+#define FG_UNSET nan("")
+
+/* NVRTC compiles C++, where log(2) is ambiguous. */
+#define FG_AS_IN_C(f)                                                                              \
+  template <class... T> FG_ROW double f(T... x) { return f((double)x...); }
+#define FG_SIX(X, a, b, c, d, e, f) X(a) X(b) X(c) X(d) X(e) X(f)
+FG_SIX(FG_AS_IN_C, exp, exp2, expm1, log, log2, log10)
+FG_SIX(FG_AS_IN_C, log1p, pow, sqrt, cbrt, hypot, fabs)
+FG_SIX(FG_AS_IN_C, sin, cos, tan, asin, acos, atan)
+FG_SIX(FG_AS_IN_C, sinh, cosh, tanh, asinh, acosh, atanh)
+FG_SIX(FG_AS_IN_C, atan2, erf, erfc, lgamma, tgamma, copysign)
+FG_SIX(FG_AS_IN_C, floor, ceil, round, trunc, rint, fmod)
+FG_SIX(FG_AS_IN_C, fmin, fmax, fdim, fma, remainder, nearbyint)
+#else
+#define FG_UNSET ((double)NAN)
+
 __attribute__((visibility("default"))) void fg_run_custom(fg_mode mode, const fg_rows *rows,
                                                           int count) {
   fg_run_rows(FG_CUSTOM, mode, rows, count);

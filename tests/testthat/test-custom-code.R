@@ -35,3 +35,13 @@ test_on_devices("code gives the same rows on vectors as one by one", {
   expect_match(wrap_code(code), "FG_VECTOR_LOGLIK")
   expect_equal(rows(code), rows(paste("{", code, "}")), tolerance = 1e-13)
 })
+
+test_that("C's functions take whole numbers on the GPU too", {
+  skip_without_nvrtc()
+  code <- "loglik = log(2) + pow(2, eta) + fmax(y, 0) + lgamma(1 + (y > 0)); d1 = d2 = d3 = d4 = 0;"
+  definitions <- paste0(
+    "#define FG_VARIANT FG_CUSTOM\n#define FG_MODE FG_NEWTON\n",
+    wrap_code(code)
+  )
+  expect_null(compile_module("rows.cu", definitions))
+})
