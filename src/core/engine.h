@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "pass.h"
+#include "pcg.h"
 #include "status.h"
 
 typedef void fg_row_loop(fg_mode mode, const fg_rows *rows, int count);
@@ -95,6 +96,9 @@ typedef struct {
                       const double *const *maps, const int *sizes, double *norm);
   /* Safe after a failed attach, and when repeated. */
   void (*release)(fg_engine *engine);
+  /* Conjugate gradients on a dense matrix of p by p, or NULL to leave them to the host. */
+  fg_status (*iterate)(const fg_engine *engine, fg_context *context, int p, const double *matrix,
+                       const double *diagonal, const double *b, fg_pcg_state *state, double *x);
 } fg_backend;
 
 struct fg_engine {

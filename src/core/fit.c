@@ -87,7 +87,8 @@ static fg_status step(fitter *f, int *moved) {
   *moved = 0;
   if (f->pirls.stuck) return FG_OK;
   f->drift += change(f);
-  if (f->control->pcg) FG_TRY(fg_step_by_pcg(&f->pirls.criterion, f->pirls.context));
+  if (f->control->pcg)
+    FG_TRY(fg_step_by_pcg(&f->pirls.criterion, f->pirls.engine, f->pirls.context));
   return fg_pirls_step(&f->pirls, moved);
 }
 

@@ -1,5 +1,7 @@
 #include "pcg_step.h"
 
+#include <string.h>
+
 #include "conjugate_gradients.h"
 #include "dense.h"
 
@@ -12,7 +14,22 @@ static fg_status multiply(void *data, fg_context *context, const double *v, doub
   return FG_OK;
 }
 
-static fg_status step_in(fg_arena *arena, fg_criterion *c, fg_context *context) {
+static fg_status solve(const fg_operator *h, const double *b, const fg_engine *engine,
+                       fg_context *context, fg_arena *arena) {
+  fg_criterion *c = h->data;
+  const size_t entries = (size_t)h->p * h->p;
+  fg_pcg_state state = {.tolerance = 1e-12, .max_iterations = 50 * h->p};
+  if (!engine->backend->iterate || c->model->new_system)
+    return fg_pcg_solve(h, b, context, arena, &state, c->step);
+  double *matrix = fg_doubles(arena, entries);
+  FG_TRY(fg_arena_status(arena));
+  memcpy(matrix, fg_system_gram(c->expansion->system), sizeof(double) * entries);
+  fg_penalty_add_to(&c->penalty, matrix);
+  return engine->backend->iterate(engine, context, h->p, matrix, h->diagonal, b, &state, c->step);
+}
+
+static fg_status step_in(fg_arena *arena, fg_criterion *c, const fg_engine *engine,
+                         fg_context *context) {
   const fg_expansion *at = c->expansion;
   const int p = c->model->p;
   double *diagonal = fg_doubles(arena, p);
@@ -26,16 +43,14 @@ static fg_status step_in(fg_arena *arena, fg_criterion *c, fg_context *context) 
   }
   fg_gemv("N", p, fg_n_theta(c->model), 1, at->score + p, c->theta_step, 1, pull);
 
-  const fg_operator h = {p, diagonal, multiply, c};
-  fg_pcg_state state = {.tolerance = 1e-12, .max_iterations = 50 * p};
-  FG_TRY(fg_pcg_solve(&h, pull, context, arena, &state, c->step));
+  FG_TRY(solve(&(fg_operator){p, diagonal, multiply, c}, pull, engine, context, arena));
   for (int i = 0; i < p; i++) c->beta[i] = at->beta[i] + c->step[i];
   return FG_OK;
 }
 
-fg_status fg_step_by_pcg(fg_criterion *criterion, fg_context *context) {
+fg_status fg_step_by_pcg(fg_criterion *criterion, const fg_engine *engine, fg_context *context) {
   fg_arena arena = {0};
-  const fg_status status = step_in(&arena, criterion, context);
+  const fg_status status = step_in(&arena, criterion, engine, context);
   fg_arena_free(&arena);
   return status;
 }

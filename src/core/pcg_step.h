@@ -5,6 +5,6 @@
 #include "criterion.h"
 
 /* Replaces the criterion's step and beta. An iterate that has not converged still goes downhill. */
-fg_status fg_step_by_pcg(fg_criterion *criterion, fg_context *context);
+fg_status fg_step_by_pcg(fg_criterion *criterion, const fg_engine *engine, fg_context *context);
 
 #endif

@@ -310,4 +310,4 @@ static void release(fg_engine *engine) {
   engine->state = NULL;
 }
 
-const fg_backend fg_cpu_backend = {attach, run, extent, release};
+const fg_backend fg_cpu_backend = {attach, run, extent, release, NULL};

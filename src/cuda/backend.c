@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cpu/threads.h"
+#include "hessian.h"
 #include "passes.h"
 
 static fg_status leave(fg_status status) {
@@ -54,4 +55,18 @@ static void release(fg_engine *engine) {
   engine->state = NULL;
 }
 
-const fg_backend fg_cuda_backend = {attach, run, extent, release};
+/* A dense matrix is a row Hessian with no rows, which is all corner. */
+static fg_status iterate(const fg_engine *engine, fg_context *context, int p, const double *matrix,
+                         const double *diagonal, const double *b, fg_pcg_state *state, double *x) {
+  const fg_row_hessian h = {.r = p, .p = p, .starts = (const int[]){0}, .corner = matrix};
+  fg_cuda_hessian own = {0};
+  fg_status status = fg_cuda_hessian_upload(&own, &h, engine->options, engine->threads, context);
+  if (status == FG_OK) {
+    status = fg_cuda_hessian_solve(&own, (fg_added_penalty){0}, diagonal, b, engine->threads,
+                                   context, state, x);
+  }
+  fg_cuda_hessian_release(&own);
+  return status;
+}
+
+const fg_backend fg_cuda_backend = {attach, run, extent, release, iterate};
