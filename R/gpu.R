@@ -8,6 +8,10 @@
 #' `tools::R_user_dir("fastgam", "cache")`, or in the folder named by the option
 #' `fastgam.cache_dir`; the newest 200 are kept, and deleting them is safe.
 #'
+#' A fit uploads its rows once if they take at most half of the GPU's free memory, and otherwise
+#' streams them on each pass, to the same answer. To leave room for other work, set the option
+#' `fastgam.gpu_mb` to the number of megabytes that a fit may count as free.
+#'
 #' @return A list with `available`. If that is `FALSE` it has the `reason`. Otherwise it has the
 #'   device's `name`, its `memory` in bytes and its `architecture` (90 for `sm_90`), and the CUDA
 #'   versions of the `driver` and of `nvrtc` (12040 for 12.4).
@@ -50,7 +54,12 @@ require_gpu <- function() {
 }
 
 cuda_options <- function() {
-  list(home = Sys.getenv("CUDA_HOME"), cache = cache_folder(), sources = kernel_sources())
+  list(
+    home = Sys.getenv("CUDA_HOME"),
+    cache = cache_folder(),
+    memory = 2^20 * check_positive(getOption("fastgam.gpu_mb", 1e9), "fastgam.gpu_mb"),
+    sources = kernel_sources()
+  )
 }
 
 # Seconds for `passes` passes on each device, roughly fitted to docs/performance.md. The CPU works

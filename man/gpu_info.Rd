@@ -20,6 +20,10 @@ NVRTC and cuBLAS are looked for in \code{CUDA_HOME}, in the toolkit found at ins
 system's library path and in \verb{/usr/local/cuda}. Compiled kernels are cached in
 \code{tools::R_user_dir("fastgam", "cache")}, or in the folder named by the option
 \code{fastgam.cache_dir}; the newest 200 are kept, and deleting them is safe.
+
+A fit uploads its rows once if they take at most half of the GPU's free memory, and otherwise
+streams them on each pass, to the same answer. To leave room for other work, set the option
+\code{fastgam.gpu_mb} to the number of megabytes that a fit may count as free.
 }
 \examples{
 gpu_info()

@@ -87,6 +87,7 @@ fg_cuda_options ffi_cuda_options(SEXP from) {
   SEXP names = Rf_getAttrib(sources, R_NamesSymbol);
   fg_cuda_options options = {.home = ffi_string(ffi_field(from, "home")),
                              .cache = ffi_string(ffi_field(from, "cache")),
+                             .memory = ffi_number(from, "memory"),
                              .n_sources = Rf_length(names)};
   ffi_require(TYPEOF(sources) == STRSXP && options.n_sources <= FG_MAX_SOURCES,
               "Expected named sources.");
@@ -108,7 +109,7 @@ static SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
   ffi_begin(&call, R_NilValue);
   fg_status status = fg_open_nvrtc(options.home, &call.context);
   if (status == FG_OK)
-    status = fg_cuda_compile(&options, module, &call.context, &call.arena, &image);
+    status = fg_cuda_compile(&options, &module, 1, &call.context, &call.arena, &image);
   ffi_end(&call, status);
   return R_NilValue;
 }

@@ -45,33 +45,39 @@ FG_ROW double nonzero(const located &at, int j) {
   return sum;
 }
 
-/* Writes a block's nonzeros; the caller has cleared the block if it has zeros. */
+/* Writes a block, zeros and all, so that each of a warp's stores fills whole lines of memory. */
 extern "C" __global__ void fg_build(fg_span span, const fg_device_margin *margins, fg_block block,
-                                    double *tile) {
+                                    double *__restrict__ tile) {
+  enum { FEW = 4 };
   const int64_t i = thread_row();
   if (i >= span.count) return;
   const int64_t row = fg_sample_row(span.first + i, span.stride);
   const int last = block.n_margins - 1;
   const located inner = locate(margins + block.margins[last], row, i);
+  const int width = inner.margin->basis.width;
+  const int columns = inner.margin->basis.columns;
   located outer[FG_MAX_MARGINS];
-  int choices = 1;
-  for (int m = 0; m < last; m++) {
-    outer[m] = locate(margins + block.margins[m], row, i);
-    choices *= outer[m].margin->basis.width;
-  }
-  for (int choice = 0; choice < choices; choice++) {
+  for (int m = 0; m < last; m++) outer[m] = locate(margins + block.margins[m], row, i);
+  double few[FEW];
+  FG_UNROLL
+  for (int k = 0; k < FEW; k++) few[k] = width <= FEW && k < width ? nonzero(inner, k) : 0;
+
+  double *out = tile + i + block.first * span.ld;
+  for (int choice = 0; choice < block.columns / columns; choice++, out += columns * span.ld) {
     double factor = 1;
-    int column = block.first + inner.first;
-    int stride = inner.margin->basis.columns;
     for (int m = last - 1, rest = choice; m >= 0; m--) {
       const fg_margin *basis = &outer[m].margin->basis;
-      factor *= nonzero(outer[m], rest % basis->width);
-      column += (outer[m].first + rest % basis->width) * stride;
-      rest /= basis->width;
-      stride *= basis->columns;
+      const int k = rest % basis->columns - outer[m].first;
+      factor = k >= 0 && k < basis->width ? factor * nonzero(outer[m], k) : 0;
+      rest /= basis->columns;
     }
-    for (int j = 0; j < inner.margin->basis.width; j++) {
-      tile[i + (column + j) * span.ld] = factor * nonzero(inner, j);
+    for (int j = 0; j < columns; j++) {
+      const int k = j - inner.first;
+      double value = 0;
+      FG_UNROLL
+      for (int f = 0; f < FEW; f++) value = k == f ? few[f] : value;
+      if (width > FEW && k >= 0 && k < width && factor != 0) value = nonzero(inner, k);
+      out[j * span.ld] = factor * value;
     }
   }
 }
@@ -188,14 +194,19 @@ extern "C" __global__ void fg_extent(fg_span span, const fg_device_margin *margi
 }
 
 /* Adds part blockIdx.x of the sum of column blockIdx.y, times column blockIdx.z of `weights`
-   unless that is NULL, to partial[z][y][x]. */
-extern "C" __global__ void fg_column_sums(fg_span span, const double *tile, const double *weights,
-                                          double *partial) {
+   unless that is NULL, to partial[z][y][x]. Given `scales`, it does fg_scale_rows()'s work too. */
+extern "C" __global__ void fg_column_sums(fg_span span, const double *__restrict__ tile,
+                                          const double *__restrict__ weights, double *partial,
+                                          const double *__restrict__ scales,
+                                          double *__restrict__ scaled) {
   const double *column = tile + blockIdx.y * span.ld;
+  const bool scaling = scales && blockIdx.z == 0;
   double sum = 0;
 #pragma unroll 4
   for (int64_t i = thread_row(); i < span.count; i += (int64_t)gridDim.x * blockDim.x) {
-    sum += weights ? column[i] * weights[i + blockIdx.z * span.ld] : column[i];
+    const double value = column[i];
+    sum += weights ? value * weights[i + blockIdx.z * span.ld] : value;
+    if (scaling) scaled[i + blockIdx.y * span.ld] = scales[i] * value;
   }
   sum = reduce_block(sum, false);
   if (threadIdx.x == 0) {

@@ -34,7 +34,7 @@ void fg_advise_huge_pages(void *memory, size_t bytes) {
 
 static void *take(fg_arena *arena, size_t count, size_t size, int zeroed) {
   const size_t overhead = sizeof(struct fg_allocation) + ALIGNMENT;
-  const int sabotaged = fg_arenas.countdown > 0 && --fg_arenas.countdown == 0;
+  const int sabotaged = fg_sabotaged();
   const int fits = count <= (SIZE_MAX - overhead) / size && !sabotaged;
   const size_t bytes = count * size + overhead;
   struct fg_allocation *allocation = NULL;

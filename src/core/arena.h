@@ -20,6 +20,11 @@ typedef struct {
 
 extern fg_arena_account fg_arenas;
 
+/* Counts a request for memory, and says whether it is the one to fail. */
+static inline int fg_sabotaged(void) {
+  return fg_arenas.countdown > 0 && --fg_arenas.countdown == 0;
+}
+
 /* Zeroed and aligned to 64 bytes, or NULL. */
 void *fg_take(fg_arena *arena, size_t count, size_t size);
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "api.h"
+#include "cpu/threads.h"
 
 enum { FLAG_SIZE = 32, PATH_SIZE = 4096, LARGEST_IMAGE = 64 << 20 };
 
@@ -60,21 +61,18 @@ static fg_status nvrtc_status(fg_context *context, int code, const char *log) {
   return fg_fail(context, FG_DEVICE, "NVRTC failed: %s.\n%s", fg_nvrtc.error_string(code), log);
 }
 
-static fg_status build(void *program, const char *flag, fg_context *context, fg_arena *arena,
-                       char **image, size_t *bytes) {
-  const int code = fg_nvrtc.compile(program, 1, &flag);
-  FG_TRY(
-      nvrtc_status(context, (code ? fg_nvrtc.log_size : fg_nvrtc.cubin_size)(program, bytes), ""));
-  *image = fg_take(arena, *bytes + 1, 1);
-  FG_TRY(fg_arena_status(arena));
-  FG_TRY(nvrtc_status(context, (code ? fg_nvrtc.log : fg_nvrtc.cubin)(program, *image), ""));
-  return nvrtc_status(context, code, *image);
-}
-
-fg_status fg_cuda_compile(const fg_cuda_options *options, fg_module_key key, fg_context *context,
-                          fg_arena *arena, const void **image) {
+typedef struct {
   char flag[FLAG_SIZE];
-  (void)snprintf(flag, sizeof flag, "-arch=sm_%d", key.architecture);
+  char path[PATH_SIZE]; /* empty if it is not to be cached */
+  const void *image;
+  void *program; /* NULL if the image came from the cache */
+  int code;
+} job;
+
+/* Finds the image in the cache, or else creates its program. */
+static fg_status begin(job *own, const fg_cuda_options *options, fg_module_key key,
+                       fg_context *context, fg_arena *arena) {
+  (void)snprintf(own->flag, sizeof own->flag, "-arch=sm_%d", key.architecture);
   const size_t size = strlen(key.definitions) + strlen(key.source) + sizeof "\n#include \"\"\n";
   char *source = fg_take(arena, size, 1);
   FG_TRY(fg_arena_status(arena));
@@ -82,28 +80,61 @@ fg_status fg_cuda_compile(const fg_cuda_options *options, fg_module_key key, fg_
 
   int version[2] = {0, 0};
   fg_nvrtc.version(&version[0], &version[1]);
-  uint64_t identity = hash_text(hash_text(hash(HASH_START, version, sizeof version), flag), source);
+  uint64_t identity =
+      hash_text(hash_text(hash(HASH_START, version, sizeof version), own->flag), source);
   for (int i = 0; i < options->n_sources; i++) identity = hash_text(identity, options->texts[i]);
 
-  char path[PATH_SIZE];
   const int length =
-      snprintf(path, sizeof path, "%s/%016" PRIx64 ".cubin", options->cache, identity);
-  const int cached = *options->cache && length < PATH_SIZE;
-  *image = cached ? read_cached(path, arena) : NULL;
-  if (*image) return FG_OK;
-
-  void *program = NULL;
-  char *built = NULL;
-  size_t bytes = 0;
-  FG_TRY(nvrtc_status(context,
-                      fg_nvrtc.create(&program, source, "module.cu", options->n_sources,
+      snprintf(own->path, PATH_SIZE, "%s/%016" PRIx64 ".cubin", options->cache, identity);
+  if (!*options->cache || length >= PATH_SIZE) own->path[0] = '\0';
+  own->image = own->path[0] ? read_cached(own->path, arena) : NULL;
+  if (own->image) return FG_OK;
+  return nvrtc_status(context,
+                      fg_nvrtc.create(&own->program, source, "module.cu", options->n_sources,
                                       options->texts, options->names),
-                      ""));
-  const fg_status status = build(program, flag, context, arena, &built, &bytes);
-  fg_nvrtc.destroy(&program);
-  FG_TRY(status);
+                      "");
+}
+
+static fg_status finish(job *own, fg_context *context, fg_arena *arena) {
+  const int failed = own->code != 0;
+  size_t bytes = 0;
+  FG_TRY(nvrtc_status(
+      context, (failed ? fg_nvrtc.log_size : fg_nvrtc.cubin_size)(own->program, &bytes), ""));
+  char *result = fg_take(arena, bytes + 1, 1);
+  FG_TRY(fg_arena_status(arena));
+  FG_TRY(nvrtc_status(context, (failed ? fg_nvrtc.log : fg_nvrtc.cubin)(own->program, result), ""));
+  FG_TRY(nvrtc_status(context, own->code, result));
   compilations++;
-  if (cached) write_cached(path, built, bytes);
-  *image = built;
+  if (own->path[0]) write_cached(own->path, result, bytes);
+  own->image = result;
   return FG_OK;
+}
+
+static fg_status run_jobs(job *jobs, const fg_cuda_options *options, const fg_module_key *keys,
+                          int count, fg_context *context, fg_arena *arena) {
+  FG_TRY(begin(jobs, options, keys[0], context, arena));
+  if (jobs->image) return FG_OK;
+  for (int i = 1; jobs->path[0] && i < count; i++)
+    FG_TRY(begin(jobs + i, options, keys[i], context, arena));
+  FG_PARALLEL_FOR(fg_busy_threads(count, count), schedule(static, 1))
+  for (int i = 0; i < count; i++) {
+    const char *flag = jobs[i].flag;
+    if (jobs[i].program) jobs[i].code = fg_nvrtc.compile(jobs[i].program, 1, &flag);
+  }
+  for (int i = 0; i < count; i++) {
+    if (jobs[i].program) FG_TRY(finish(jobs + i, context, arena));
+  }
+  return FG_OK;
+}
+
+fg_status fg_cuda_compile(const fg_cuda_options *options, const fg_module_key *keys, int count,
+                          fg_context *context, fg_arena *arena, const void **image) {
+  job *jobs = fg_take(arena, count, sizeof *jobs);
+  FG_TRY(fg_arena_status(arena));
+  const fg_status status = run_jobs(jobs, options, keys, count, context, arena);
+  for (int i = 0; i < count; i++) {
+    if (jobs[i].program) fg_nvrtc.destroy(&jobs[i].program);
+  }
+  *image = jobs->image;
+  return status;
 }

@@ -4,11 +4,12 @@
 
 #include "core/arena.h"
 
-enum { FG_MAX_SOURCES = 64 };
+enum { FG_MAX_SOURCES = 64, FG_MAX_KEYS = 8 };
 
 typedef struct {
   const char *home;  /* a CUDA toolkit to prefer, or "" */
   const char *cache; /* a folder, or "" to keep nothing on disk */
+  double memory;     /* the most bytes that an engine plans for, however many are free */
   int n_sources;
   const char *names[FG_MAX_SOURCES];
   const char *texts[FG_MAX_SOURCES];
@@ -20,9 +21,10 @@ typedef struct {
   int architecture;
 } fg_module_key;
 
-/* The CUBIN, which lives in `arena`. NVRTC must be open; no GPU is needed. */
-fg_status fg_cuda_compile(const fg_cuda_options *options, fg_module_key key, fg_context *context,
-                          fg_arena *arena, const void **image);
+/* The CUBIN of the first key, which lives in `arena`. If it has to be compiled, the others are
+   compiled into the cache beside it, a thread for each. NVRTC must be open; no GPU is needed. */
+fg_status fg_cuda_compile(const fg_cuda_options *options, const fg_module_key *keys, int count,
+                          fg_context *context, fg_arena *arena, const void **image);
 
 /* How many modules this process has compiled rather than read from the cache. */
 int fg_cuda_compilations(void);

@@ -1,5 +1,6 @@
 #include "gpu.h"
 
+#include "core/arena.h"
 #include "cpu/threads.h"
 #include "device.h"
 
@@ -65,6 +66,7 @@ void fg_gpu_leave(void) {
 }
 
 fg_status fg_gpu_allocate(fg_context *context, size_t bytes, void **address) {
+  if (fg_sabotaged()) bytes = 2 * fg_gpu.memory;
   FG_DRIVER(allocate(address, bytes > 0 ? bytes : 1), "allocating memory");
   fg_gpu.allocations++;
   return FG_OK;

@@ -1,6 +1,5 @@
 #include "hessian.h"
 
-#include "cpu/threads.h"
 #include "device.h"
 #include "gpu.h"
 #include "modules.h"

@@ -1,9 +1,9 @@
 #include "modules.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "cpu/threads.h"
 #include "gpu.h"
 
 typedef struct module {
@@ -20,36 +20,43 @@ static const char *lasting_copy(const char *text) {
   return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
-static fg_status load(const fg_cuda_options *options, fg_module_key key, fg_context *context,
-                      fg_arena *arena) {
+static fg_status load(const fg_cuda_options *options, const fg_module_key *keys, int count,
+                      fg_context *context, fg_arena *arena) {
   const void *image = NULL;
-  FG_TRY(fg_cuda_compile(options, key, context, arena, &image));
+  FG_TRY(fg_cuda_compile(options, keys, count, context, arena, &image));
   module *own = fg_take(&lasting, 1, sizeof *own);
   if (!own) return FG_NO_MEMORY;
-  *own = (module){lasting_copy(key.source), lasting_copy(key.definitions), NULL, newest};
+  *own = (module){lasting_copy(keys->source), lasting_copy(keys->definitions), NULL, newest};
   if (!own->source || !own->definitions) return FG_NO_MEMORY;
   FG_DRIVER(load_module(&own->handle, image), "loading a module");
   newest = own;
   return FG_OK;
 }
 
-fg_status fg_load_kernel(const fg_cuda_options *options, fg_context *context, const char *source,
-                         const char *definitions, const char *name, void **kernel) {
+/* The keys are as for fg_cuda_compile(). */
+static fg_status find_kernel(const fg_cuda_options *options, const fg_module_key *keys, int count,
+                             const char *name, fg_context *context, fg_arena *arena,
+                             void **kernel) {
   const module *found = newest;
-  while (found &&
-         (strcmp(found->source, source) != 0 || strcmp(found->definitions, definitions) != 0)) {
+  while (found && (strcmp(found->source, keys->source) != 0 ||
+                   strcmp(found->definitions, keys->definitions) != 0)) {
     found = found->previous;
   }
   if (!found) {
-    fg_arena arena = {0};
-    const fg_status status =
-        load(options, (fg_module_key){source, definitions, fg_gpu.architecture}, context, &arena);
-    fg_arena_free(&arena);
-    FG_TRY(status);
+    FG_TRY(load(options, keys, count, context, arena));
     found = newest;
   }
   FG_DRIVER(module_function(kernel, found->handle, name), "loading a kernel");
   return FG_OK;
+}
+
+fg_status fg_load_kernel(const fg_cuda_options *options, fg_context *context, const char *source,
+                         const char *definitions, const char *name, void **kernel) {
+  const fg_module_key key = {source, definitions, fg_gpu.architecture};
+  fg_arena arena = {0};
+  const fg_status status = find_kernel(options, &key, 1, name, context, &arena, kernel);
+  fg_arena_free(&arena);
+  return status;
 }
 
 fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *context,
@@ -65,19 +72,28 @@ fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *conte
   return fg_load_kernel(options, context, "tiles.cu", "", "fg_row_dots", &loaded.row_dots);
 }
 
-fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context,
-                             const fg_data *data, fg_mode mode, void **kernel) {
+static fg_module_key row_key(const fg_data *data, fg_mode mode, fg_arena *arena) {
   /* These modes never look at the family, so one module serves all. */
   const int plain = mode == FG_MOMENTS || mode == FG_PREDICT;
   const fg_variant variant = plain ? FG_GAUSSIAN_IDENTITY : data->family.variant;
   const char *custom = variant == FG_CUSTOM ? data->custom_source : "";
   const size_t size = strlen(custom) + 64;
-  char *definitions = malloc(size);
-  if (!definitions) return FG_NO_MEMORY;
-  (void)snprintf(definitions, size, "#define FG_VARIANT %d\n#define FG_MODE %d\n%s", variant, mode,
-                 custom);
-  const fg_status status =
-      fg_load_kernel(options, context, "rows.cu", definitions, "fg_rows_kernel", kernel);
-  free(definitions);
-  return status;
+  char *definitions = fg_take(arena, size, 1);
+  if (definitions) {
+    (void)snprintf(definitions, size, "#define FG_VARIANT %d\n#define FG_MODE %d\n%s", variant,
+                   mode, custom);
+  }
+  return (fg_module_key){"rows.cu", definitions, fg_gpu.architecture};
+}
+
+fg_status fg_load_row_kernel(const fg_engine *engine, fg_mode mode, fg_context *context,
+                             fg_arena *arena, void **kernel) {
+  /* While a fit's first kernel compiles, spare threads compile those that it is likely to need. */
+  static const fg_mode later[FG_MAX_KEYS - 1] = {FG_NEWTON,    FG_FITTED, FG_ADJOINT, FG_CURVATURE,
+                                                 FG_SATURATED, FG_FISHER, FG_LADDER};
+  const int count = mode == FG_START ? fg_busy_threads(engine->threads, FG_MAX_KEYS) : 1;
+  fg_module_key keys[FG_MAX_KEYS] = {row_key(&engine->data, mode, arena)};
+  for (int i = 1; i < count; i++) keys[i] = row_key(&engine->data, later[i - 1], arena);
+  FG_TRY(fg_arena_status(arena));
+  return find_kernel(engine->options, keys, count, "fg_rows_kernel", context, arena, kernel);
 }

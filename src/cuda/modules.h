@@ -17,7 +17,7 @@ typedef struct {
 fg_status fg_load_tile_kernels(const fg_cuda_options *options, fg_context *context,
                                const fg_tile_kernels **kernels);
 
-fg_status fg_load_row_kernel(const fg_cuda_options *options, fg_context *context,
-                             const fg_data *data, fg_mode mode, void **kernel);
+fg_status fg_load_row_kernel(const fg_engine *engine, fg_mode mode, fg_context *context,
+                             fg_arena *arena, void **kernel);
 
 #endif

@@ -1,9 +1,10 @@
 /* Tiles are dense here, zeros and all: DGEMM on them beats any sparse scheme without atomics. */
 #include "passes.h"
 
+#include "core/dense.h"
 #include "levels.h"
 
-enum { PARTS = 32, ALIGNMENT = 32 };
+enum { PARTS = 32, ALIGNMENT = 32, GRAM_PANEL = 256 };
 
 /* A pass's share of the workspace. Everything before `tile` is cleared before the pass. */
 typedef struct {
@@ -75,13 +76,6 @@ static fg_status build_tile(plan *p, fg_context *context, fg_span span) {
   fg_resident *resident = p->engine->state;
   for (int b = 0; b < p->pass->design->n_blocks; b++) {
     fg_block block = p->pass->design->blocks[b];
-    int nonzeros = 1;
-    for (int m = 0; m < block.n_margins; m++)
-      nonzeros *= resident->margins[block.margins[m]].basis.width;
-    if (nonzeros < block.columns) {
-      FG_TRY(fg_gpu_clear(context, p->tile + block.first * span.ld,
-                          sizeof(double) * block.columns * span.ld));
-    }
     FG_TRY(fg_resident_prepare(resident, context, &block, span));
     FG_TRY(fg_gpu_launch(context, resident->kernels->build, fg_row_grid(span.count),
                          (void *[]){&span, &resident->device_margins, &block, &p->tile}));
@@ -89,7 +83,45 @@ static fg_status build_tile(plan *p, fg_context *context, fg_span span) {
   return FG_OK;
 }
 
-static fg_status run_tile(plan *p, fg_context *context, fg_span span) {
+/* Adds to the lower triangle of Gram matrix k, from the tile and its weighted copy. */
+static fg_status add_gram(const plan *p, fg_context *context, fg_span span, size_t k) {
+  const int q = p->pass->design->columns;
+  const int ld = (int)span.ld;
+  for (int left = 0, width = 0; left < q; left += width) {
+    width = q - left < GRAM_PANEL * 3 / 2 ? q - left : GRAM_PANEL;
+    FG_TRY(fg_gpu_gemm(context, 1, q - left, width, (int)span.count, p->tile + left * span.ld, ld,
+                       p->product + left * span.ld, ld, 1,
+                       p->grams + k * q * q + (size_t)left * (q + 1), q));
+  }
+  return FG_OK;
+}
+
+static fg_status add_sums(plan *p, fg_context *context, fg_span span) {
+  const fg_resident *resident = p->engine->state;
+  const fg_tile_kernels *kernels = resident->kernels;
+  const fg_pass *pass = p->pass;
+  int q = pass->design->columns;
+  const double *none = NULL;
+  /* The scores read the whole tile, so they weight it for the first Gram matrix on their way. */
+  const double *first_weights = pass->n_scores && pass->n_grams ? p->rows.weight : NULL;
+  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, pass->n_sums, 1},
+                       (void *[]){&span, &p->rows.terms, &none, &p->partial_sums, &none, &none}));
+  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, q, pass->n_scores},
+                       (void *[]){&span, &p->tile, &p->rows.score, &p->partial_scores,
+                                  &first_weights, &p->product}));
+  for (size_t k = 0; k < (size_t)pass->n_grams; k++) {
+    const double *weights = p->rows.weight + k * span.ld;
+    if (weights != first_weights) {
+      FG_TRY(fg_gpu_launch(context, kernels->scale_rows, fg_row_grid(span.count),
+                           (void *[]){&span, &q, &p->tile, &weights, &p->product}));
+    }
+    FG_TRY(add_gram(p, context, span, k));
+  }
+  return FG_OK;
+}
+
+static fg_status run_tile(plan *p, fg_context *context, fg_span rows) {
+  fg_span span = rows; /* where they are on the device */
   fg_resident *resident = p->engine->state;
   const fg_tile_kernels *kernels = resident->kernels;
   const fg_pass *pass = p->pass;
@@ -98,13 +130,18 @@ static fg_status run_tile(plan *p, fg_context *context, fg_span span) {
   const int ld = (int)span.ld;
   int q = pass->design->columns;
   const int64_t done = span.first - pass->first;
-  const double *no_weights = NULL;
 
   for (size_t k = 0; k < (size_t)pass->n_table; k++) {
     FG_TRY(fg_gpu_upload(context, p->table + k * ld, pass->table + k * pass->count + done,
                          sizeof(double) * count, p->engine->threads));
   }
 
+  fg_design read = *pass->design;
+  if (p->levels.job) {
+    read.n_levels = p->levels.job->n_levels;
+    read.level_margin = p->levels.job->margin;
+  }
+  FG_TRY(fg_window_move(&resident->window, p->engine, &read, context, &span));
   FG_TRY(build_tile(p, context, span));
   FG_TRY(fg_gpu_gemm(context, 0, count, pass->n_coef, q, p->tile, ld, p->coef, q, 0, p->eta, ld));
   if (pass->form) {
@@ -116,18 +153,8 @@ static fg_status run_tile(plan *p, fg_context *context, fg_span span) {
     FG_TRY(fg_cuda_level_rows(&p->levels, context, span, p->tile, p->eta, p->leverage));
   FG_TRY(fg_gpu_launch(context, p->row_kernel, grid,
                        (void *[]){&span, &resident->response, &p->inputs, &p->rows}));
-  if (p->levels.job) FG_TRY(fg_cuda_level_sums(&p->levels, context, span, p->tile, &p->rows));
-  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, pass->n_sums, 1},
-                       (void *[]){&span, &p->rows.terms, &no_weights, &p->partial_sums}));
-  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, q, pass->n_scores},
-                       (void *[]){&span, &p->tile, &p->rows.score, &p->partial_scores}));
-  for (size_t k = 0; k < (size_t)pass->n_grams; k++) {
-    const double *weights = p->rows.weight + k * ld;
-    FG_TRY(fg_gpu_launch(context, kernels->scale_rows, grid,
-                         (void *[]){&span, &q, &p->tile, &weights, &p->product}));
-    FG_TRY(fg_gpu_gemm(context, 1, q, q, count, p->tile, ld, p->product, ld, 1,
-                       p->grams + k * q * q, q));
-  }
+  if (p->levels.job) FG_TRY(fg_cuda_level_sums(&p->levels, context, rows, p->tile, &p->rows));
+  FG_TRY(add_sums(p, context, span));
   for (size_t k = 0; k < (size_t)pass->n_outputs; k++) {
     if (!pass->outputs[k]) continue;
     FG_TRY(fg_gpu_download(context, pass->outputs[k] + done, p->rows.output + k * ld,
@@ -155,13 +182,7 @@ static fg_status collect(const plan *p, fg_context *context, fg_arena *arena) {
   FG_TRY(finish_sums(context, arena, p->partial_scores, q * pass->n_scores, pass->scores));
   FG_TRY(fg_gpu_download(context, pass->grams, p->grams, sizeof(double) * q * q * pass->n_grams,
                          p->engine->threads));
-  /* The two triangles were rounded differently. */
-  for (size_t k = 0; k < (size_t)pass->n_grams; k++) {
-    double *gram = pass->grams + k * q * q;
-    for (size_t j = 0; j < q; j++) {
-      for (size_t i = 0; i < j; i++) gram[i + j * q] = gram[j + i * q];
-    }
-  }
+  for (size_t k = 0; k < (size_t)pass->n_grams; k++) fg_mirror(q, pass->grams + k * q * q, 0);
   return FG_OK;
 }
 
@@ -177,7 +198,7 @@ fg_status fg_cuda_run(const fg_engine *engine, fg_context *context, const fg_pas
   plan p = {
       .engine = engine, .pass = pass, .levels = {.engine = engine, .pass = pass, .job = levels}};
   const int64_t ld = tile_rows(&p, pass->count);
-  FG_TRY(fg_load_row_kernel(engine->options, context, &engine->data, pass->mode, &p.row_kernel));
+  FG_TRY(fg_load_row_kernel(engine, pass->mode, context, arena, &p.row_kernel));
   FG_TRY(fg_resident_reserve(resident, context, lay_out(&p, NULL, ld)));
   lay_out(&p, resident->workspace, ld);
   FG_TRY(fg_gpu_clear(context, p.grams, sizeof(double) * (p.tile - p.grams)));
@@ -219,6 +240,8 @@ fg_status fg_cuda_extent(const fg_engine *engine, fg_context *context, const fg_
   fg_block own = *block;
   for (int64_t first = 0; first < engine->data.n; first += ld) {
     fg_span span = span_at(first, engine->data.n, 1, ld);
+    FG_TRY(fg_window_move(&resident->window, engine, &(fg_design){.n_blocks = 1, .blocks = block},
+                          context, &span));
     FG_TRY(fg_resident_prepare(resident, context, block, span));
     FG_TRY(fg_gpu_launch(context, resident->kernels->extent, fg_row_grid(span.count),
                          (void *[]){&span, &resident->device_margins, &own, &on_device, &partial}));

@@ -1,5 +1,5 @@
-/* An engine's data on the device. It is uploaded once; after that only sums and the final rows
-   cross the bus. */
+/* An engine's data on the device. If it fits it is uploaded once, and after that only sums and the
+   final rows cross the bus. */
 #ifndef FG_CUDA_RESIDENT_H
 #define FG_CUDA_RESIDENT_H
 
@@ -8,12 +8,14 @@
 #include "gpu.h"
 #include "levels/pass.h"
 #include "modules.h"
+#include "window.h"
 
 typedef struct {
   fg_arena arena;
   struct fg_device_allocation *allocations;
   const fg_tile_kernels *kernels;
   void *zonal_kernel;
+  fg_window window;
   fg_response response;
   fg_device_margin *margins;        /* on the host, holding device pointers */
   fg_device_margin *device_margins; /* the same array, on the device */

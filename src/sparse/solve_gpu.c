@@ -1,6 +1,5 @@
 /* The factors stay on the device. A batch of right-hand sides costs one upload, one launch of
    inst/kernels/sparse.cu and one download. */
-#include "cpu/threads.h"
 #include "cuda/gpu.h"
 #include "cuda/modules.h"
 #include "solve.h"

@@ -62,3 +62,21 @@ test_that("a GPU fit of several tiles is the CPU's", {
   }
   expect_lt(max(abs(fitted(fit("cuda")) - fitted(fit("cpu")))), 1e-9)
 })
+
+test_that("a GPU that is too small for the rows streams them, to the same answer", {
+  skip_without_gpu()
+  d <- simulate_data(70001, poisson())
+  d$id <- factor(seq_len(nrow(d)) %% 300)
+  formulas <- list(
+    y ~ f + s(v) + te(x, z) + s(u, o, k = 8, xt = list(max.knots = 50)) + offset(o),
+    y ~ s(x, bs = "cr") + s(id, bs = "re")
+  )
+  for (formula in formulas) {
+    results <- function() {
+      fit <- fastgam(formula, poisson(), d, weights = w, device = "cuda")
+      c(fit[c("fitted.values", "hat")], predict(fit, d, se.fit = TRUE, device = "cuda"))
+    }
+    streamed <- withr::with_options(list(fastgam.gpu_mb = 1), results())
+    expect_equal(streamed, results(), tolerance = 1e-8)
+  }
+})

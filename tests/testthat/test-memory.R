@@ -44,7 +44,11 @@ test_on_devices("a failed allocation anywhere is a clear error, and leaks nothin
       sample(requests, min(requests, tries)),
       function(request) {
         .Call(ffi_arena_account, request)
-        tryCatch(identical(work(), expected), fastgam_error_memory = function(e) TRUE)
+        tryCatch(
+          identical(work(), expected),
+          fastgam_error_memory = function(e) TRUE,
+          fastgam_error_device = function(e) grepl("Free some GPU memory", conditionMessage(e))
+        )
       },
       NA
     )
