@@ -7,8 +7,10 @@ reference:
     contents: [fastgam, fastgam_control, fastgam_shards, gpu_info]
   - title: After the fit
     contents:
+      - summary.fastgam
       - predict.fastgam
       - vcov.fastgam
+      - fastgam_covariance
       - cubature_covariance
       - fastgam_check
       - fastgam_concurvity
@@ -19,3 +21,11 @@ reference:
     contents: [smooth.construct.sphere.smooth.spec, sphere_kernel]
   - title: Linear algebra
     contents: [penalized_solve, sparse_qr, row_hessian, pcg_solve, total_covariance]
+
+articles:
+  - title: Starting out
+    navbar: ~
+    contents: [fastgam, from-mgcv]
+  - title: Beyond mgcv
+    navbar: Beyond mgcv
+    contents: [custom-families, marginal-slope, sphere, cubature, shards]

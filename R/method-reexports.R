@@ -1,6 +1,11 @@
 # mgcv's families, and its functions for a finished fit that are not methods, so that
 # library(fastgam) is enough.
 
+#' @examples
+#' # mgcv's terms, families and diagnostics, without library(mgcv).
+#' fit <- fastgam(stations ~ s(mag) + te(long, lat), nb(), quakes)
+#' k.check(fit)
+#' vis.gam(fit, c("long", "lat"), plot.type = "contour")
 #' @importFrom mgcv betar
 #' @export
 mgcv::betar

@@ -1,3 +1,11 @@
+#' @seealso [fastgam()] and `vignette("fastgam")` to start with, and `vignette("from-mgcv")` for
+#'   what is supported.
+#' @section Options:
+#' \describe{
+#'   \item{`fastgam.threads`}{The default number of CPU threads.}
+#'   \item{`fastgam.device`}{The default device: `"auto"`, `"cpu"` or `"cuda"`.}
+#'   \item{`fastgam.cache_dir`}{The folder for compiled code: see [gpu_info()].}
+#' }
 #' @keywords internal
 #' @aliases fastgam-package NULL
 #' @useDynLib fastgam, .registration = TRUE

@@ -7,6 +7,19 @@
 \description{
 Fits generalized additive models by exact restricted maximum likelihood, with the formulas and the answers of gam() from 'mgcv'. The model matrix is never stored or discretised: a vectorised, threaded C engine, or a 'CUDA' one compiled at run time, builds it in tiles and returns small sums. The result works as a 'gam' object.
 }
+\section{Options}{
+
+\describe{
+\item{\code{fastgam.threads}}{The default number of CPU threads.}
+\item{\code{fastgam.device}}{The default device: \code{"auto"}, \code{"cpu"} or \code{"cuda"}.}
+\item{\code{fastgam.cache_dir}}{The folder for compiled code: see \code{\link[=gpu_info]{gpu_info()}}.}
+}
+}
+
+\seealso{
+\code{\link[=fastgam]{fastgam()}} and \code{vignette("fastgam")} to start with, and \code{vignette("from-mgcv")} for
+what is supported.
+}
 \author{
 \strong{Maintainer}: fastgam authors \email{maintainers@fastgam.invalid} [copyright holder]
 

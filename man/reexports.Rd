@@ -24,6 +24,12 @@
 \alias{ti}
 \alias{t2}
 \title{Objects exported from other packages}
+\examples{
+# mgcv's terms, families and diagnostics, without library(mgcv).
+fit <- fastgam(stations ~ s(mag) + te(long, lat), nb(), quakes)
+k.check(fit)
+vis.gam(fit, c("long", "lat"), plot.type = "contour")
+}
 \keyword{internal}
 \description{
 These objects are imported from other packages. Follow the links

@@ -18,6 +18,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest]
     runs-on: ${{ matrix.os }}
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: r-lib/actions/setup-pandoc@v2
@@ -34,7 +35,9 @@ jobs:
   gpu:
     if: github.event_name == 'push'
     runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 90
     env:
+      # A missing GPU, or a test that is skipped on it, is then a failure.
       FASTGAM_REQUIRE_GPU: true
     steps:
       - uses: actions/checkout@v4

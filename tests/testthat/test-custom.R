@@ -86,22 +86,18 @@ test_on_devices("a new process opens a saved fit and refits it, compiling nothin
     ),
     file
   )
-  script <- withr::local_tempfile(
-    lines = c(
-      "library(fastgam); file <- commandArgs(TRUE); saved <- readRDS(file); fit <- saved$fit",
-      "options(fastgam.cache_dir = tempfile(), fastgam.device = 'cpu')",
-      "found <- list(predict(fit, type = 'response'), summary(fit)$edf, residuals(fit))",
-      "options(saved$options)",
-      "found$refit <- coef(fastgam(y ~ s(x), fit$family, fit$model))",
-      "inside <- asNamespace('fastgam')",
-      "found$count <- inside$compiled$libraries + .Call(inside$ffi_gpu_counters)[['compilations']]",
-      "saveRDS(found, file)"
-    )
-  )
-  # This process may hold modules that are not in its cache folder.
-  skip_if(getOption("fastgam.device") == "cuda" && length(list.files(cache_folder(), "cubin")) == 0)
-  withr::local_envvar(R_LIBS = paste(.libPaths(), collapse = ":"), R_TESTS = "")
-  expect_identical(system2(file.path(R.home("bin"), "Rscript"), shQuote(c(script, file))), 0L)
+  command <- r_process_command(bquote({
+    saved <- readRDS(.(file))
+    fit <- saved$fit
+    options(fastgam.cache_dir = tempfile(), fastgam.device = "cpu")
+    found <- list(predict(fit, type = "response"), summary(fit)$edf, residuals(fit))
+    options(saved$options)
+    found$refit <- coef(fastgam(y ~ s(x), fit$family, fit$model))
+    inside <- asNamespace("fastgam")
+    found$count <- inside$compiled$libraries + .Call(inside$ffi_gpu_counters)[["compilations"]]
+    saveRDS(found, .(file))
+  }))
+  expect_identical(system(command), 0L)
   found <- readRDS(file)
   expect_close(found[[1]], fitted(fit), 1e-12)
   expect_identical(found[2:3], stats::setNames(list(summary(fit)$edf, residuals(fit)), c("", "")))

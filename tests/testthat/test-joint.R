@@ -50,8 +50,8 @@ for (case in joint_cases) {
       theirs <- predict(reference, d[1:9, ], type, TRUE)
       expect_close(ours$fit, theirs$fit, 2e-4, type)
       expect_close(predict(fit, d[1:9, ], type), ours$fit, 1e-12, type)
-      # Before 1.9, gammals() gives every row one variance for its scale, and multinom() mixes up the
-      # covariances of three predictors.
+      # Before 1.9, gammals() gives every row one variance for its scale, and multinom() mixes up
+      # the covariances of three predictors.
       if (type != "response" || case[[1]] == "gaulss" || packageVersion("mgcv") >= "1.9.0") {
         expect_close(ours$se.fit, theirs$se.fit, 2e-4, type)
       }
