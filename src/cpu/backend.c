@@ -227,10 +227,42 @@ static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   return FG_OK;
 }
 
+/* Set-up asks this of every thin-plate term. */
+static int is_table_moments(const fg_engine *engine, const fg_pass *pass) {
+  const cpu_state *state = engine->state;
+  const fg_design *design = pass->design;
+  if (pass->mode != FG_MOMENTS || !pass->n_grams || pass->count < engine->data.n) return 0;
+  if (design->n_blocks != 1 || design->blocks->n_margins != 1) return 0;
+  const fg_cpu_margin *margin = &state->margins[design->blocks->margins[0]];
+  return margin->straight && margin->basis.degree <= 3 && pass->count > 64 * margin->basis.n_knots;
+}
+
+static void powers_tile(const void *margin, fg_tile *tile, int64_t first, double *powers) {
+  fg_add_cell_powers(margin, first, tile->count, powers);
+}
+
+static fg_status table_moments(fg_arena *arena, fg_engine *engine, fg_context *context,
+                               const fg_pass *pass) {
+  const cpu_state *state = engine->state;
+  const int index = pass->design->blocks->margins[0];
+  const fg_margin *basis = &engine->data.margins[index];
+  const fg_sweep sweep = {.row_cost = 10,
+                          .work = powers_tile,
+                          .task = &state->margins[index],
+                          .n_totals = (size_t)FG_CELL_POWERS * (basis->n_knots + 1)};
+  double *powers = fg_doubles(arena, sweep.n_totals);
+  fg_layout layout;
+  FG_TRY(sweep_block(engine, context, arena, *pass->design->blocks, &layout, sweep, powers));
+  fg_moments_from_powers(basis, powers, pass->scores, pass->grams);
+  return FG_OK;
+}
+
 static fg_status run_pooled(fg_engine *engine, fg_context *context, const fg_pass *pass,
                             const fg_level_job *levels) {
   fg_arena arena = {0};
-  const fg_status status = run_in(&arena, engine, context, pass, levels);
+  const fg_status status = !levels && is_table_moments(engine, pass)
+                               ? table_moments(&arena, engine, context, pass)
+                               : run_in(&arena, engine, context, pass, levels);
   fg_arena_free(&arena);
   return status;
 }

@@ -151,6 +151,44 @@ void fg_spline_fold(const fg_cpu_margin *margin, const double *moments, double *
   score[curved + 1] += margin->slope * along;
 }
 
+void fg_add_cell_powers(const fg_cpu_margin *margin, int64_t first, int count, double *powers) {
+  const fg_margin basis = margin->basis;
+  const uint16_t *cells = margin->cells + first;
+  const double *origins = margin->origins;
+  for (int r = 0; r < count; r++) {
+    const size_t cell = cells[r];
+    const double h = fg_spline_input(&basis, first + r) - origins[cell];
+    double *own = powers + cell * FG_CELL_POWERS;
+    fg_real pair = {1, h};
+    FG_UNROLL
+    for (int k = 0; k < FG_CELL_POWERS; k += 2, pair *= h * h)
+      fg_store(own + k, fg_load(own + k) + pair);
+  }
+}
+
+void fg_moments_from_powers(const fg_margin *basis, const double *powers, double *sums,
+                            double *gram) {
+  const size_t width = basis->width;
+  const size_t order = basis->degree + 1;
+  memset(sums, 0, sizeof(double) * width);
+  memset(gram, 0, sizeof(double) * width * width);
+  for (int cell = 0; cell <= basis->n_knots; cell++, powers += FG_CELL_POWERS) {
+    const double *terms = terms_of(basis, width, cell);
+    for (size_t i = 0; i < width; i++) {
+      for (size_t k = 0; k < order; k++) {
+        double moment = 0; /* of column i times h^k */
+        for (size_t l = 0; l < order; l++) moment += terms[l * width + i] * powers[k + l];
+        if (k == 0) sums[i] += moment;
+        FG_OMP(simd)
+        for (size_t j = 0; j <= i; j++) gram[j + i * width] += moment * terms[k * width + j];
+      }
+    }
+  }
+  for (size_t i = 0; i < width; i++) {
+    for (size_t j = 0; j < i; j++) gram[i + j * width] = gram[j + i * width];
+  }
+}
+
 int fg_is_worth_bounding(const fg_cpu_margin *margin, int64_t n) {
   const fg_margin *basis = &margin->basis;
   return basis->kind == FG_SPLINE && basis->degree <= 3 && n >= 8192 + 32 * basis->n_knots;

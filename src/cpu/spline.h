@@ -16,6 +16,13 @@ void fg_spline_locate(const fg_cpu_margin *margin, int64_t first, int count, uin
 void fg_spline_spread(const fg_cpu_margin *margin, const double *coef, double *polynomials);
 void fg_spline_fold(const fg_cpu_margin *margin, const double *moments, double *score);
 
+/* The sums of h^0 to h^7 in each cell give X'1 and X'X. The first function adds those of `count`
+   rows from `first`. In the second, `basis` has the whole table of a dense margin. */
+enum { FG_CELL_POWERS = 8 };
+void fg_add_cell_powers(const fg_cpu_margin *margin, int64_t first, int count, double *powers);
+void fg_moments_from_powers(const fg_margin *basis, const double *powers, double *sums,
+                            double *gram);
+
 /* Upper bounds on the absolute row sums of a margin times a map, over equal pieces of each cell. */
 typedef struct {
   const fg_cpu_margin *margin;

@@ -89,64 +89,108 @@ static void add_score(const fg_layout *layout, const fg_tile *tile, const double
   }
 }
 
-/* Two runs and the cells where they meet. A Gram matrix adds a_i b_j to each cell; a leverage
-   adds up cell times a_i b_j. `share` is 1/2 for a run with itself, as a cell counts twice. */
+/* Taking a few partners together shares the work on a run's own values. */
+enum { PARTNERS = 4 };
+
+/* A run a, some runs b, and where their cells start. A Gram matrix adds a_i b_j to each cell; a
+   leverage adds up cell times a_i b_j. `share` is 1/2 for a run with itself, as a cell counts
+   twice. */
 typedef struct {
-  const double *a, *b;
-  const int *a_columns, *b_columns;
+  const double *a, *b[PARTNERS];
+  const int *a_columns, *b_columns[PARTNERS];
+  size_t starts[PARTNERS];
   size_t span;
   double share;
-} run_pair;
+  int count;
+} meeting;
 
-FG_ROW void meet_lanes(const run_pair *pair, fg_tile *tile, size_t a_lanes, size_t b_lanes,
-                       int adding, const double *w, double *gram, const double *form) {
-  const run_pair at = *pair;
+/* What is done with the cells. `adding` is a constant: 1 adds to `gram`, 0 reads `form`. */
+typedef struct {
+  int adding;
+  const double *w;
+  double *gram;
+  const double *form;
+} cell_use;
+
+FG_ROW void meet_factors(const meeting *runs, fg_tile *tile, cell_use use) {
+  const meeting at = *runs;
   const size_t count = tile->count;
   double *partial = tile->partial;
   for (size_t r = 0; r < count; r++) {
-    const size_t cell = (at.b_columns[r] * at.span + at.a_columns[r]) * b_lanes;
-    const double *a = at.a + 4 * r;
-    if (b_lanes == 1) {
-      const double product = at.share * a[0] * at.b[4 * r];
-      if (adding) gram[cell] += w[r] * product;
-      if (!adding) partial[PARTIAL * r] += form[cell] * product;
-    } else if (adding) {
-      const fg_quad b = (at.share * w[r]) * FG_QUAD(at.b + 4 * r);
-      FG_UNROLL
-      for (size_t i = 0; i < a_lanes; i++) FG_QUAD(gram + cell + 4 * i) += a[i] * b;
-    } else {
-      fg_quad sum = a[0] * FG_QUAD(form + cell);
-      FG_UNROLL
-      for (size_t i = 1; i < a_lanes; i++) sum += a[i] * FG_QUAD(form + cell + 4 * i);
-      FG_QUAD(partial + PARTIAL * r) += at.share * sum * FG_QUAD(at.b + 4 * r);
-    }
+    const size_t cell = at.starts[0] + at.b_columns[0][r] * at.span + at.a_columns[r];
+    const double product = at.share * at.a[4 * r] * at.b[0][4 * r];
+    if (use.adding) use.gram[cell] += use.w[r] * product;
+    if (!use.adding) partial[PARTIAL * r] += use.form[cell] * product;
   }
 }
 
-FG_ROW void meet_dense(const fg_layout *layout, fg_tile *tile, int run, size_t lanes, int adding,
-                       const double *w, double *gram, const double *form) {
+FG_ROW void meet_quads(const meeting *runs, fg_tile *tile, size_t a_lanes, int partners,
+                       cell_use use) {
+  const meeting at = *runs;
+  const size_t count = tile->count;
+  double *partial = tile->partial;
+  for (size_t r = 0; r < count; r++) {
+    const size_t column = at.a_columns[r];
+    const double weight = use.adding ? at.share * use.w[r] : at.share;
+    fg_quad own[4] = {{0}}; /* when adding, a's values; otherwise their sums */
+    FG_UNROLL
+    for (size_t i = 0; use.adding && i < a_lanes; i++) own[i] = at.a[4 * r + i] - (fg_quad){0};
+    FG_UNROLL
+    for (int k = 0; k < partners; k++) {
+      const size_t cell = at.starts[k] + 4 * (at.b_columns[k][r] * at.span + column);
+      const fg_quad b = (use.adding ? weight : 1) * FG_QUAD(at.b[k] + 4 * r);
+      FG_UNROLL
+      for (size_t i = 0; i < a_lanes; i++) {
+        if (use.adding) {
+          FG_QUAD(use.gram + cell + 4 * i) += own[i] * b;
+        } else {
+          own[i] += b * FG_QUAD(use.form + cell + 4 * i);
+        }
+      }
+    }
+    if (use.adding) continue;
+    fg_quad sum = at.a[4 * r] * own[0];
+    FG_UNROLL
+    for (size_t i = 1; i < a_lanes; i++) sum += at.a[4 * r + i] * own[i];
+    FG_QUAD(partial + PARTIAL * r) += weight * sum;
+  }
+}
+
+FG_ROW void meet(const meeting *runs, fg_tile *tile, int a_lanes, int b_lanes, cell_use use) {
+  FG_UNROLL
+  for (int count = 1; count <= PARTNERS; count++) {
+    if (b_lanes == 4 && runs->count == count && a_lanes == 1) meet_quads(runs, tile, 1, count, use);
+    if (b_lanes == 4 && runs->count == count && a_lanes == 4) meet_quads(runs, tile, 4, count, use);
+  }
+  if (b_lanes == 1) meet_factors(runs, tile, use);
+}
+
+FG_ROW void meet_dense(const fg_layout *layout, fg_tile *tile, const fg_slot *slot, int run,
+                       size_t lanes, cell_use use) {
+  const int adding = use.adding;
   const double *values = run_values(tile, run);
   const int *columns = run_columns(tile, run);
   const size_t pitch = layout->dense_padded;
   const size_t width = layout->dense_width;
+  const size_t start = slot->with_dense;
   const size_t ld = layout->ld;
   const size_t count = tile->count;
   const double *x = tile->dense;
   double *partial = tile->partial;
   for (size_t r = 0; width > 0 && r < count; r++, x += ld, partial += PARTIAL) {
-    const size_t cell = columns[r] * pitch;
+    const size_t cell = start + columns[r] * pitch;
     fg_real a[4];
     fg_real sum = adding ? fg_splat(0) : fg_load(partial);
     FG_UNROLL
-    for (size_t i = 0; i < lanes; i++) a[i] = fg_splat((adding ? w[r] : 1) * values[4 * r + i]);
+    for (size_t i = 0; i < lanes; i++) a[i] = fg_splat((adding ? use.w[r] : 1) * values[4 * r + i]);
     for (size_t j = 0; j < width; j += FG_LANES) {
       const fg_real row = fg_load(x + j);
-      fg_real entries = adding ? row : a[0] * fg_load(form + cell + j);
+      fg_real entries = adding ? row : a[0] * fg_load(use.form + cell + j);
       FG_UNROLL
       for (size_t i = !adding; i < lanes; i++) {
         const size_t at = cell + i * pitch + j;
-        if (adding) fg_store(gram + at, fg_load(gram + at) + a[i] * row);
-        if (!adding) entries += a[i] * fg_load(form + at);
+        if (adding) fg_store(use.gram + at, fg_load(use.gram + at) + a[i] * row);
+        if (!adding) entries += a[i] * fg_load(use.form + at);
       }
       sum += row * entries;
     }
@@ -154,38 +198,30 @@ FG_ROW void meet_dense(const fg_layout *layout, fg_tile *tile, int run, size_t l
   }
 }
 
-/* Every run against the dense part and against each run up to itself. `adding` is a constant:
-   1 adds to `gram`, 0 reads `form`. */
-FG_ROW void meet_runs(const fg_layout *layout, fg_tile *tile, int adding, const double *w,
-                      double *gram, const double *form) {
-  for (int sb = layout->first_sparse; sb < layout->n_slots; sb++) {
-    const fg_slot *b = &layout->slots[sb];
-    for (int j = b->position; j < b->position + b->n_runs; j++) {
-      double *sums = adding ? gram + b->with_dense : NULL;
-      const double *entries = adding ? NULL : form + b->with_dense;
-      if (b->lanes == 1) meet_dense(layout, tile, j, 1, adding, w, sums, entries);
-      if (b->lanes == 4) meet_dense(layout, tile, j, 4, adding, w, sums, entries);
+/* Run i of slot `sa` against itself and every later run. */
+FG_ROW void meet_later_runs(const fg_layout *layout, fg_tile *tile, int sa, int i, cell_use use) {
+  const fg_slot *a = &layout->slots[sa];
+  meeting runs = {.a = run_values(tile, i), .a_columns = run_columns(tile, i), .span = a->span};
+  const fg_slot *b = a;
+  for (int j = i; j < layout->n_runs; j++) {
+    b += j == b->position + b->n_runs;
+    runs.b[runs.count] = run_values(tile, j);
+    runs.b_columns[runs.count] = run_columns(tile, j);
+    runs.starts[runs.count++] = b->with_slots[sa];
+    if (j > i && b->lanes == 4 && runs.count < PARTNERS && j + 1 < layout->n_runs) continue;
+    runs.share = j == i ? 0.5 : 1;
+    meet(&runs, tile, a->lanes, b->lanes, use);
+    runs.count = 0;
+  }
+}
 
-      for (int sa = layout->first_sparse; sa <= sb; sa++) {
-        const fg_slot *a = &layout->slots[sa];
-        sums = adding ? gram + b->with_slots[sa] : NULL;
-        entries = adding ? NULL : form + b->with_slots[sa];
-        for (int i = a->position; i < a->position + a->n_runs && i <= j; i++) {
-          const run_pair pair = {run_values(tile, i),
-                                 run_values(tile, j),
-                                 run_columns(tile, i),
-                                 run_columns(tile, j),
-                                 a->span,
-                                 i == j ? 0.5 : 1};
-          if (b->lanes == 1) {
-            meet_lanes(&pair, tile, 1, 1, adding, w, sums, entries);
-          } else if (a->lanes == 1) {
-            meet_lanes(&pair, tile, 1, 4, adding, w, sums, entries);
-          } else {
-            meet_lanes(&pair, tile, 4, 4, adding, w, sums, entries);
-          }
-        }
-      }
+FG_ROW void meet_runs(const fg_layout *layout, fg_tile *tile, cell_use use) {
+  for (int s = layout->first_sparse; s < layout->n_slots; s++) {
+    const fg_slot *slot = &layout->slots[s];
+    for (int i = slot->position; i < slot->position + slot->n_runs; i++) {
+      if (slot->lanes == 1) meet_dense(layout, tile, slot, i, 1, use);
+      if (slot->lanes == 4) meet_dense(layout, tile, slot, i, 4, use);
+      meet_later_runs(layout, tile, s, i, use);
     }
   }
 }
@@ -230,7 +266,7 @@ static void add_gram(const fg_layout *layout, fg_tile *tile, const double *w, do
       }
     }
   }
-  meet_runs(layout, tile, 1, w, gram, NULL);
+  meet_runs(layout, tile, (cell_use){.adding = 1, .w = w, .gram = gram});
 }
 
 /* For PANEL rows and a strip of the form, whose triangle gains a vector every FG_LANES rows. */
@@ -266,7 +302,7 @@ static void leverage_tile(const fg_layout *layout, fg_tile *tile, const double *
       if (vectors == 1) add_strip_leverages(&product, left, 1);
     }
   }
-  meet_runs(layout, tile, 0, NULL, NULL, form);
+  meet_runs(layout, tile, (cell_use){.form = form});
   finish_rows(layout, tile, NULL, 0, h);
 }
 

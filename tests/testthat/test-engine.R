@@ -169,6 +169,8 @@ test_on_devices("splines of many rows give the same sums and norms by way of the
         expect_close(crossprod(map, found$scores), crossprod(x, residuals), 1e-7)
       }
       expect_close(crossprod(map, found$gram %*% map), crossprod(x), 1e-7)
+      moments <- run_pass(engine, "moments", blocks[2], gram = TRUE)
+      expect_close(c(moments$scores, moments$gram), c(found$gram[-1, ]), 1e-12)
       spread <- run_pass(engine, "predict", blocks, form = map %*% form %*% t(map), keep = 1L)
       expect_close(spread$outputs[[1]]^2, rowSums((x %*% form) * x), 1e-7)
       expect_close(infinity_norm(engine, 2L, list(margin$map)), norm(x[, -1], "I"), 1e-7)
