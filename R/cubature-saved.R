@@ -15,10 +15,13 @@ freeze_saved_fit <- function(fit, session) {
   freeze(built$engine, model, state, family, fit$sig2, session)
 }
 
+# About as much work as the nodes take, for the choice of device.
+refit_passes <- 20
+
 rebuild_single <- function(fit, rows, response, criterion, session) {
   margins <- new_margins()
   design <- saved_design(fit, rows, margins, session)
-  engine <- open_engine(session, nrow(rows$frame), margins, response, design$blocks)
+  engine <- open_engine(session, nrow(rows$frame), margins, response, design$blocks, refit_passes)
   if (response$family$variant == "custom") {
     response[c("guess", "level")] <- list(fit$linear.predictors, 0)
   }
@@ -39,7 +42,7 @@ rebuild_joint <- function(fit, rows, response, criterion, session) {
   })
   offsets <- lapply(fit$pterms, formula_offset, rows)
   blocks <- stack_blocks(designs, offsets, margins)
-  engine <- open_engine(session, nrow(rows$frame), margins, response, blocks)
+  engine <- open_engine(session, nrow(rows$frame), margins, response, blocks, refit_passes)
   models <- predictor_models(designs, offsets, engine, response, criterion)
   deviations <- Filter(function(smooth) inherits(smooth, "fastgam_deviation.smooth"), fit$smooth)
   if (length(deviations) > 0) {

@@ -67,7 +67,6 @@ cubature_covariance <- function(
   }
   control <- replace(as_control(fit$control), "progress", interactive())
   with_session(device, threads, control, function(session) {
-    session$device <- sub("auto", "cpu", session$device)
     if (length(fit$sp) == 0) {
       return(describe_rule(
         fit$Vp,

@@ -53,7 +53,7 @@ chosen_simd <- function() {
 # `rows` has the `family`, as describe_family() gives it, and any of y, prior, trials and offset.
 # `blocks` and `passes` tell the choice of device how much work there is.
 open_engine <- function(session, n, margins, rows, blocks = list(), passes = 1, device = NULL) {
-  device <- device %||% choose_device(session, n, margins$all, blocks, passes)
+  device <- device %||% engine_device(session, n, margins$all, rows$family, blocks, passes)
   simd <- chosen_simd()
   settings <- list(
     threads = session$threads,

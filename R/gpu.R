@@ -61,39 +61,3 @@ cuda_options <- function() {
     sources = kernel_sources()
   )
 }
-
-# Seconds for `passes` passes on each device, roughly fitted to docs/performance.md. The CPU works
-# on a row's nonzeros and the GPU on all its columns, after starting up and uploading.
-device_costs <- function(n, margins, blocks, passes, threads) {
-  of_margins <- function(field) vapply(margins, function(margin) margin[[field]], 0)
-  of_blocks <- function(sizes) sum(vapply(blocks, function(block) prod(sizes[block]), 0))
-  nonzeros <- of_blocks(of_margins("width"))
-  columns <- of_blocks(of_margins("columns"))
-  radial <- Filter(function(margin) margin$kind == "radial", margins)
-  radial_work <- sum(vapply(radial, function(margin) length(margin$coef), 0))
-  inputs <- sum(vapply(margins, function(margin) max(length(margin$x), 1), 0))
-  starting <- if (.Call(ffi_gpu_counters)[["started"]]) 0.015 else 1
-  c(
-    cpu = n *
-      (passes * (2e-8 + 1.2e-11 * nonzeros^2 + 6e-10 * nonzeros) + 4e-11 * radial_work) /
-      threads^0.65,
-    cuda = starting + n * (1e-9 * (inputs + 5) + passes * (3e-11 * columns + 5e-14 * columns^2))
-  )
-}
-
-choose_device <- function(session, n, margins, blocks, passes) {
-  if (session$device != "auto") {
-    return(session$device)
-  }
-  # Only the passes would move, and the algebra on levels takes about as long as they do.
-  if (any(unlist(blocks) < 0)) {
-    return("cpu")
-  }
-  costs <- device_costs(n, margins, blocks, passes, session$threads)
-  if (costs[["cpu"]] <= costs[["cuda"]]) {
-    return("cpu")
-  }
-  info <- gpu_info()
-  bytes <- 8 * n * (4 + sum(vapply(margins, function(margin) max(length(margin$x), 1), 0)))
-  if (info$available && bytes < info$memory / 2) "cuda" else "cpu"
-}

@@ -14,7 +14,7 @@
 #' @param y The response: a vector, or a matrix with a column for each problem.
 #' @param S The penalty, a symmetric positive semidefinite matrix, or `NULL` for none.
 #' @param weights A weight for each row, none negative, or `NULL` for ones.
-#' @param device `"cpu"` or `"cuda"`. Here `"auto"` means the CPU.
+#' @param device `"cpu"`, `"cuda"`, or `"auto"` for whichever should be faster.
 #' @param threads The number of CPU threads; by default, OpenMP's. LAPACK's part runs on one, so
 #'   that the result does not depend on it.
 #' @return A list of the `coefficients`, the weighted residual sum of squares `rss`, which leaves
@@ -47,7 +47,8 @@ penalized_solve <- function(
     }
     weights <- as_row_weights(weights, nrow(x))
     root <- if (!is.null(S)) penalty_root(as_finite_matrix(S, "S", 1), ncol(x))
-    triangle <- .Call(ffi_triangle, x, y, weights, device_settings(session$threads, session$device))
+    device <- triangle_device(session$device, session$threads, nrow(x), ncol(x) + NCOL(y))
+    triangle <- .Call(ffi_triangle, x, y, weights, device_settings(session$threads, device))
     fit <- solve_triangle(triangle, root, x)
     names(fit$rss) <- colnames(y)
     dimnames(fit$coefficients) <- if (!is.null(c(colnames(x), colnames(y)))) {

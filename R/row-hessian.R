@@ -17,7 +17,8 @@
 #'   information, without the penalty.
 #' @param blocks An \eqn{r \times r \times n} array of the symmetric matrices \eqn{H_i}. They need
 #'   not be positive definite.
-#' @param device Where products run: `"cpu"` or `"cuda"`. `"auto"` means the CPU.
+#' @param device Where products run: `"cpu"`, `"cuda"`, or `"auto"` for whichever should be
+#'   faster over a hundred products.
 #' @param threads The number of CPU threads. By default, as many as OpenMP offers.
 #' @param ... Passed to methods.
 #' @return An object of the S4 class `fastgam_row_hessian`, which supports `%*%` on either side,
@@ -59,7 +60,7 @@ row_hessian.default <- function(
   ...
 ) {
   check_no_dots("row_hessian", list(...))
-  device <- hessian_device(device)
+  device <- check_device(device)
   if (!is.list(designs) || is.object(designs)) {
     abort("argument", "`designs` must be a list of matrices, not %s.", class(designs)[1])
   }
@@ -84,7 +85,7 @@ row_hessian.fastgam_row_hessian <- function(
   ...
 ) {
   check_no_dots("row_hessian", list(...))
-  new_row_hessian(designs@packed, hessian_device(device), threads)
+  new_row_hessian(designs@packed, check_device(device), threads)
 }
 
 new_row_hessian <- function(packed, device, threads) {
@@ -92,7 +93,7 @@ new_row_hessian <- function(packed, device, threads) {
   hessian <- new(
     "fastgam_row_hessian",
     packed = packed,
-    device = device,
+    device = hessian_device(device, resolve_threads(threads), packed),
     threads = threads,
     gpu = gpu
   )
@@ -100,18 +101,10 @@ new_row_hessian <- function(packed, device, threads) {
   hessian
 }
 
-hessian_device <- function(device) {
-  if (check_choice(device, "device", c("auto", "cpu", "cuda")) != "cuda") {
-    return("cpu")
-  }
-  require_gpu()
-  "cuda"
-}
-
 # Says where the engine is to run products, after uploading the rows if they are not there yet.
 place_hessian <- function(hessian, device = hessian@device, threads = hessian@threads) {
   place <- device_settings(resolve_threads(threads))
-  if (hessian_device(device) == "cuda") {
+  if (hessian_device(check_device(device), place$threads, hessian@packed) == "cuda") {
     gpu <- hessian@gpu
     gpu$handle <- .Call(
       ffi_hessian_upload,

@@ -4,13 +4,10 @@
 # memory, so engines are not left to their finalizers.
 with_session <- function(device, threads, control, work) {
   session <- new.env(parent = emptyenv())
-  session$device <- check_choice(device, "device", c("auto", "cpu", "cuda"))
+  session$device <- check_device(device)
   session$threads <- resolve_threads(threads)
   session$control <- control
   session$stage <- "Building the bases"
-  if (session$device == "cuda") {
-    require_gpu()
-  }
   # Our threads share the p x p algebra. The BLAS's own would compete with them, and its results
   # depend on their number.
   blas_threads <- .Call(ffi_blas_threads, 1L)

@@ -22,8 +22,8 @@
 #' @param A A sparse matrix of full column rank, with at least as many rows as columns, or the
 #'   result of `Matrix::qr()` on one. A dense matrix is converted.
 #' @param precision Of the stored factors and of the solves. Results are always R's doubles.
-#' @param device `"cpu"` or `"cuda"`; `"auto"` means the CPU. `solve()` defaults to the choice made
-#'   in `sparse_qr()`.
+#' @param device `"cpu"`, `"cuda"`, or `"auto"` for whichever should be faster for each solve.
+#'   `solve()` defaults to the choice made in `sparse_qr()`.
 #' @param threads The number of CPU threads; by default, OpenMP's. `solve()` defaults to the choice
 #'   made in `sparse_qr()`.
 #' @param a,qr The result of `sparse_qr()`.
@@ -75,7 +75,7 @@ sparse_qr <- function(
   }
   check_full_rank(factors, shape, names, precision)
   handle <- analyse_sparse(factors, precision)
-  .Call(ffi_sparse_solve, handle, matrix(0, 0, 0), settings)
+  run_sparse_solve(handle, matrix(0, 0, 0), settings)
   structure(
     list(
       handle = handle,
@@ -134,7 +134,7 @@ print.fastgam_sparse_qr <- function(x, ...) {
       "%s in %s precision, on the %s",
       format(utils::object.size(arrays), units = "auto", standard = "SI"),
       x$precision,
-      if (x$device == "cuda") "GPU" else "CPU"
+      c(cpu = "CPU", cuda = "GPU", auto = "faster device")[[x$device]]
     )
   ))
   invisible(x)
@@ -177,12 +177,16 @@ check_full_rank <- function(factors, shape, names, precision) {
 }
 
 sparse_settings <- function(device, threads) {
-  on_gpu <- check_choice(device, "device", c("auto", "cpu", "cuda")) == "cuda"
-  if (on_gpu) {
-    require_gpu()
-  }
-  device <- if (on_gpu) "cuda" else "cpu"
-  c(list(device = device), device_settings(resolve_threads(threads), device))
+  list(device = check_device(device), threads = resolve_threads(threads))
+}
+
+# With no right-hand sides, this only puts the factors on the device.
+run_sparse_solve <- function(handle, b, settings) {
+  arrays <- .Call(ffi_sparse_arrays, handle)
+  values <- length(arrays$panels$values) + length(arrays$rows$values)
+  shape <- c(NROW(b), length(arrays$position))
+  device <- sparse_device(settings$device, settings$threads, values, shape, NCOL(b))
+  .Call(ffi_sparse_solve, handle, b, device_settings(settings$threads, device))
 }
 
 # Returns a handle that holds the arrays of inst/kernels/sparse.h. They are saved with it, so a
@@ -228,7 +232,7 @@ as_right_hand_sides <- function(b, name, rows) {
 
 # Rows that `b` lacks at its end are taken as zeros.
 solve_analysed <- function(handle, b, name, coefficient_names, settings) {
-  x <- .Call(ffi_sparse_solve, handle, b, settings)
+  x <- run_sparse_solve(handle, b, settings)
   if (is.null(x)) {
     if (all(is.finite(b))) {
       abort("numerical", "The solution is too large to represent. Rescale `%s`.", name)

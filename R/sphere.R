@@ -25,7 +25,8 @@
 #'   about `180 / lmax` degrees. `Inf` gives the untruncated kernel, for all but the Sobolev kernels
 #'   of orders 1 and 4.
 #' @param radians Whether the coordinates are in radians, not degrees.
-#' @param device `"cpu"` or `"cuda"`. Here `"auto"` means the CPU.
+#' @param device `"cpu"` or `"cuda"`. `"auto"` is the CPU, which fills an R matrix as fast as the
+#'   GPU can send one.
 #' @param threads The number of CPU threads; by default, OpenMP's. The result does not depend on it.
 #' @return `sphere_centers()` returns `k` rows of `points` as a matrix, in the order chosen.
 #'   `sphere_kernel()` returns a matrix with a row for each point and a column for each centre.

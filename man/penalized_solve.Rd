@@ -22,7 +22,7 @@ penalized_solve(
 
 \item{weights}{A weight for each row, none negative, or \code{NULL} for ones.}
 
-\item{device}{\code{"cpu"} or \code{"cuda"}. Here \code{"auto"} means the CPU.}
+\item{device}{\code{"cpu"}, \code{"cuda"}, or \code{"auto"} for whichever should be faster.}
 
 \item{threads}{The number of CPU threads; by default, OpenMP's. LAPACK's part runs on one, so
 that the result does not depend on it.}

@@ -37,7 +37,8 @@ row_hessian(designs, ...)
 Hessian to move to another device, or a fit from \code{\link[=fastgam]{fastgam()}}. A fit gives its observed
 information, without the penalty.}
 
-\item{device}{Where products run: \code{"cpu"} or \code{"cuda"}. \code{"auto"} means the CPU.}
+\item{device}{Where products run: \code{"cpu"}, \code{"cuda"}, or \code{"auto"} for whichever should be
+faster over a hundred products.}
 
 \item{threads}{The number of CPU threads. By default, as many as OpenMP offers.}
 

@@ -24,8 +24,8 @@ result of \code{Matrix::qr()} on one. A dense matrix is converted.}
 
 \item{precision}{Of the stored factors and of the solves. Results are always R's doubles.}
 
-\item{device}{\code{"cpu"} or \code{"cuda"}; \code{"auto"} means the CPU. \code{solve()} defaults to the choice made
-in \code{sparse_qr()}.}
+\item{device}{\code{"cpu"}, \code{"cuda"}, or \code{"auto"} for whichever should be faster for each solve.
+\code{solve()} defaults to the choice made in \code{sparse_qr()}.}
 
 \item{threads}{The number of CPU threads; by default, OpenMP's. \code{solve()} defaults to the choice
 made in \code{sparse_qr()}.}

@@ -50,7 +50,8 @@ of orders 1 and 4.}
 
 \item{radians}{Whether the coordinates are in radians, not degrees.}
 
-\item{device}{\code{"cpu"} or \code{"cuda"}. Here \code{"auto"} means the CPU.}
+\item{device}{\code{"cpu"} or \code{"cuda"}. \code{"auto"} is the CPU, which fills an R matrix as fast as the
+GPU can send one.}
 
 \item{threads}{The number of CPU threads; by default, OpenMP's. The result does not depend on it.}
 

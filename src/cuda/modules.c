@@ -92,7 +92,8 @@ fg_status fg_load_row_kernel(const fg_engine *engine, fg_mode mode, fg_context *
   static const fg_mode later[FG_MAX_KEYS - 1] = {FG_NEWTON,    FG_FITTED, FG_ADJOINT, FG_CURVATURE,
                                                  FG_SATURATED, FG_FISHER, FG_LADDER};
   const int count = mode == FG_START ? fg_busy_threads(engine->threads, FG_MAX_KEYS) : 1;
-  fg_module_key keys[FG_MAX_KEYS] = {row_key(&engine->data, mode, arena)};
+  fg_module_key keys[FG_MAX_KEYS];
+  keys[0] = row_key(&engine->data, mode, arena);
   for (int i = 1; i < count; i++) keys[i] = row_key(&engine->data, later[i - 1], arena);
   FG_TRY(fg_arena_status(arena));
   return find_kernel(engine->options, keys, count, "fg_rows_kernel", context, arena, kernel);

@@ -67,7 +67,3 @@ test_that("the BLAS gets its threads back", {
   fastgam(y ~ s(x), data = simulate_data(100))
   expect_identical(.Call(ffi_blas_threads, before), set)
 })
-
-test_that("`auto` leaves small fits on the CPU", {
-  expect_identical(fastgam(y ~ s(x), data = simulate_data(20000), device = "auto")$device, "cpu")
-})
