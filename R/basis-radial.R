@@ -269,7 +269,7 @@ constrain_kernel <- function(spec, kernel, monomials, k, null_dimension) {
   free <- qr.Q(constraints, complete = TRUE)[, -seq_len(null_dimension), drop = FALSE]
 
   spec$S <- list(S = radial_penalty(crossprod(free, kernel$penalty %*% free), null_dimension))
-  spec$UZ <- kernel$vectors %*% free
+  spec$UZ <- times(kernel$vectors, free)
   spec[c("bs.dim", "df", "rank", "null.space.dim")] <- list(k, k, ncol(free), null_dimension)
   spec
 }

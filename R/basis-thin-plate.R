@@ -69,7 +69,7 @@ construct_thin_plate <- function(spec, rows, knots) {
   spec$drop.null <- if (isTRUE(spec$p.order[2] == 0)) null_dimension else 0
   penalty <- radial_penalty(crossprod(free, kernel$penalty %*% free), null_dimension)
   spec$S <- if (spec$fixed) list() else list(penalty)
-  spec$UZ <- as_dense(list(kernel$vectors %*% free, diag(null_dimension)))
+  spec$UZ <- as_dense(list(times(kernel$vectors, free), diag(null_dimension)))
   spec$Xu <- centres
   spec$shift <- array(shift)
   structure(spec, class = "tprs.smooth")

@@ -86,7 +86,9 @@ read_score <- function(family, rows) {
   }
   z <- score_values(family, rows$frame)
   noise <- 3 / sqrt(length(z))
-  if (abs(mean(z)) > 0.2 + noise || abs(log(stats::sd(z))) > 0.15 + noise) {
+  centre <- mean(z)
+  spread <- stats::sd(z)
+  if (abs(centre) > 0.2 + noise || abs(log(spread)) > 0.15 + noise) {
     abort(
       "score",
       paste0(
@@ -94,13 +96,13 @@ read_score <- function(family, rows) {
         "\nStandardise it, as with `scale()`."
       ),
       name,
-      mean(z),
-      stats::sd(z)
+      centre,
+      spread
     )
   }
   grid <- seq(-3, 3, by = 0.25)
-  below <- cumsum(tabulate(findInterval(z, mean(z) + stats::sd(z) * grid) + 1, length(grid))) /
-    length(z)
+  cells <- as.integer((z - (centre - 3.25 * spread)) * (4 / spread)) + 1L
+  below <- (sum(cells < 1L) + cumsum(tabulate(cells, length(grid)))) / length(z)
   if (max(abs(below - stats::pnorm(grid))) > 0.05 + noise) {
     abort(
       "score",

@@ -52,7 +52,7 @@ pooled_rows <- function(spec, group, rows) {
   }
   if (!any(vapply(columns, is.factor, NA))) {
     distinct <- if (length(columns) == 1) {
-      list(unique(columns[[1]]))
+      list(distinct_values(new_rows(list(x = columns[[1]]), rows$threads), "x", seq_len)$values)
     } else {
       matrix_columns(sorted_distinct_rows(do.call(cbind, columns)))
     }

@@ -93,8 +93,8 @@ static SEXP ffi_room_close(SEXP handle) {
 }
 
 static double *room_for(SEXP handle, int64_t n) {
-  sorting_room *room = TYPEOF(handle) == EXTPTRSXP ? R_ExternalPtrAddr(handle) : NULL;
-  ffi_require(room != NULL, "Expected a room.");
+  ffi_require(TYPEOF(handle) == EXTPTRSXP && R_ExternalPtrAddr(handle), "Expected a room.");
+  sorting_room *room = R_ExternalPtrAddr(handle);
   if (room->size < n) {
     fg_arena_free(&room->arena);
     room->values = fg_take_dirty(&room->arena, n, sizeof(double));

@@ -10,8 +10,8 @@
   X(columns)                                                                                       \
   X(devices)                                                                                       \
   X(engine)                                                                                        \
-  X(frame) X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator) X(shards) X(nodes)    \
-      X(levels)
+  X(frame)                                                                                         \
+  X(fit) X(pass) X(radial) X(sphere) X(solve) X(sparse) X(operator) X(shards) X(nodes) X(levels)
 
 #define DECLARE(topic) extern const R_CallMethodDef ffi_##topic##_entries[];
 #define MENTION(topic) ffi_##topic##_entries,

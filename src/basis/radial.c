@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "core/dense.h"
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
 
@@ -146,113 +145,6 @@ fg_status fg_kernel_matrix(const fg_knot_kernel *kernel, fg_arena *arena, double
     for (int j = 0; j < basis.n_inputs; j++) point[j] = knots[i + j * n];
     simd->radial(&basis, point, row);
     for (size_t j = 0; j < n; j++) matrix[j + i * n] = kernel->constant * row[j];
-  }
-  return FG_OK;
-}
-
-static int multiplies_by_sweep(const fg_knot_kernel *kernel) {
-  return kernel->basis.n_inputs == 1 && fg_has_pieces(&kernel->basis.radial);
-}
-
-/* `work` is the kernel matrix, or room for the sweep's value in each cell. */
-static void multiply(const fg_knot_kernel *kernel, double *work, const double *v, double *out) {
-  const size_t n = kernel->basis.n_knots;
-  if (multiplies_by_sweep(kernel)) {
-    memset(work, 0, sizeof(double) * (n + 1));
-    fg_kernel_pieces(&kernel->basis.radial, kernel->basis.knots, (int)n, 0, v, work, 1);
-    for (size_t i = 0; i < n; i++) out[i] = kernel->constant * work[i + 1];
-    return;
-  }
-  const fg_kernels *simd = fg_supported_kernels(0);
-  FG_PARALLEL_FOR(fg_threads_for(kernel->threads, (int64_t)n / 128), schedule(static))
-  for (size_t i = 0; i < n; i++) out[i] = simd->dot(n, work + i * n, v);
-}
-
-typedef struct {
-  size_t n;
-  int steps;
-  double *basis; /* n by steps + 1 */
-  double *diagonal, *off;
-  double *values, *vectors, *spare;
-} lanczos;
-
-static void normalise(size_t n, double *v, double length) {
-  if (!(length > 0)) return;
-  FG_OMP(simd)
-  for (size_t i = 0; i < n; i++) v[i] /= length;
-}
-
-static void extend(lanczos *l, const fg_knot_kernel *kernel, double *work) {
-  const fg_kernels *simd = fg_supported_kernels(0);
-  const int j = l->steps++;
-  const int n = (int)l->n;
-  double *next = l->basis + l->steps * l->n;
-  multiply(kernel, work, next - n, next);
-  /* Orthogonalising twice against all earlier vectors keeps the small eigenvalues accurate. */
-  for (int round = 0; round < 2; round++) {
-    for (int i = 0; i <= j; i++) l->spare[i] = simd->dot(n, l->basis + i * l->n, next);
-    fg_gemv("N", n, l->steps, -1, l->basis, l->spare, 1, next);
-    l->diagonal[j] += l->spare[j];
-  }
-  l->off[j] = sqrt(simd->dot(n, next, next));
-  normalise(n, next, l->off[j]);
-}
-
-/* Counts the largest Ritz values that are among the k of largest magnitude. */
-static fg_status ritz(lanczos *l, const fg_iteration *rule, int *positive, int *converged) {
-  const int k = rule->k;
-  const size_t m = l->steps;
-  memcpy(l->values, l->diagonal, sizeof(double) * m);
-  memcpy(l->spare, l->off, sizeof(double) * m);
-  FG_TRY(fg_eigen_tridiagonal(l->steps, l->values, l->spare, l->vectors));
-  const double limit = rule->tolerance * fmax(-l->values[0], l->values[m - 1]);
-  size_t high = m - 1;
-  size_t low = 0;
-  *converged = 1;
-  for (int taken = 0; taken < k; taken++) {
-    const size_t i = fabs(l->values[high]) >= fabs(l->values[low]) ? high-- : low++;
-    *converged &= fabs(l->off[m - 1] * l->vectors[m - 1 + i * m]) <= limit;
-  }
-  *positive = k - (int)low;
-  return FG_OK;
-}
-
-fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, const fg_iteration *rule,
-                          fg_context *context, fg_arena *arena, double *values, double *vectors) {
-  const int n = kernel->basis.n_knots;
-  const int k = rule->k;
-  const int most = rule->steps;
-  const int sweeps = multiplies_by_sweep(kernel);
-  double *work = fg_doubles(arena, sweeps ? (size_t)n + 1 : (size_t)n * n);
-  lanczos l = {.n = n,
-               .basis = fg_take_dirty(arena, (size_t)n * (most + 1), sizeof(double)),
-               .diagonal = fg_doubles(arena, most),
-               .off = fg_doubles(arena, most),
-               .values = fg_doubles(arena, most),
-               .vectors = fg_take_dirty(arena, (size_t)most * most, sizeof(double)),
-               .spare = fg_doubles(arena, most)};
-  FG_TRY(fg_arena_status(arena));
-  if (!sweeps) FG_TRY(fg_kernel_matrix(kernel, arena, work));
-
-  const int interval = (int)fmax(1, fmin(floor(n / 10.0), fmax(10, floor(k / 2.0))));
-  int positive = 0;
-  int converged = 0;
-  memcpy(l.basis, rule->start, sizeof(double) * n);
-  normalise(n, l.basis, sqrt(fg_dot(n, l.basis, l.basis)));
-  while (!converged && l.steps < most) {
-    FG_TRY(fg_poll(context));
-    extend(&l, kernel, work);
-    if ((l.steps > k && (l.steps - 1) % interval == 0) || l.steps == most) {
-      FG_TRY(ritz(&l, rule, &positive, &converged));
-    }
-  }
-  if (!converged && most < n) {
-    return fg_fail(context, FG_NUMERICAL, "The eigenvectors of a radial basis did not converge.");
-  }
-  for (size_t j = 0; j < (size_t)k; j++) {
-    const size_t i = (int)j < positive ? l.steps - 1 - j : k - 1 - j;
-    values[j] = l.values[i];
-    fg_gemv("N", n, l.steps, 1, l.basis, l.vectors + i * l.steps, 0, vectors + j * n);
   }
   return FG_OK;
 }

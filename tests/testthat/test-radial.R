@@ -144,6 +144,22 @@ test_on_devices("fits with radial bases are gam()'s", {
   expect_like_gam(fastgam(y ~ s(x, z, bs = "ds", m = c(1, 0.5)), poisson(), d))
 })
 
+test_that("a kernel's eigenvectors are eigen()'s, and the same on any number of threads", {
+  withr::local_seed(1)
+  for (n in c(13, 64, 701)) {
+    centres <- matrix(runif(2 * n), n)
+    distances <- as.matrix(dist(centres))
+    kernel <- ifelse(distances > 0, distances^2 * log(distances^2), 0)
+    values <- eigen(kernel, symmetric = TRUE, only.values = TRUE)$values
+    k <- min(n - 2, 100)
+    found <- reduce_kernel(centres, polyharmonic(2), k, 1, 0.7)
+    expect_close(diag(found$penalty), values[rank(-abs(values)) <= k], 1e-10)
+    expect_close(kernel %*% found$vectors, found$vectors %*% found$penalty, 1e-8)
+    expect_close(crossprod(found$vectors), diag(k), 1e-12)
+    expect_identical(reduce_kernel(centres, polyharmonic(2), k, 2, 0.7), found)
+  }
+})
+
 test_that("the diameter is the greatest distance", {
   withr::local_seed(1)
   circle <- cbind(cos(1:50), sin(1:50))
