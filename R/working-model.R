@@ -13,11 +13,11 @@ subsample_stride <- function(n, columns) {
 # method, scale and gamma.
 working_model <- function(design, engine, response, criterion) {
   family <- response$family
-  start_pass <- function(stride) {
+  start_pass <- function(stride, blocks = design$blocks) {
     guess <- if (!is.null(response$guess)) {
       cbind(response$guess[.Call(ffi_sample_rows, engine$n, stride)])
     }
-    start <- run_pass(engine, "start", design$blocks, gram = TRUE, stride = stride, table = guess)
+    start <- run_pass(engine, "start", blocks, gram = TRUE, stride = stride, table = guess)
     if (!all(is.finite(start$scores))) {
       abort(
         "response",
@@ -32,6 +32,14 @@ working_model <- function(design, engine, response, criterion) {
   start <- start_pass(stride)
   reduced <- identify_columns(start$gram, design$maps, bases)
   inflation <- stride
+  if (stride > 1 && lacks_only_levels(start$gram, design, bases, reduced$aliased)) {
+    # The parametric terms alone are cheap to take from all the rows.
+    own <- start_pass(1, design$blocks[seq_len(1 + length(labels(design$pterms)))])
+    at <- seq_len(nrow(own$gram))
+    start$gram[at, at] <- start$gram[at, at] + own$gram / stride
+    start$scores[at] <- start$scores[at] + own$scores / stride
+    reduced <- identify_columns(start$gram, design$maps, bases)
+  }
   if (stride > 1 && reduced$aliased > 0) {
     # The subsample may merely lack some rare level.
     start <- start_pass(1)
@@ -68,6 +76,15 @@ working_model <- function(design, engine, response, criterion) {
   )
   values$outer <- c(values$outer, if (family$estimate) family$theta)
   c(model, values)
+}
+
+# Whether a subsample has `aliased` columns, and its parametric terms account for them all.
+lacks_only_levels <- function(gram, design, bases, aliased) {
+  at <- seq_len(nrow(design$maps[[1]]))
+  aliased > 0 &&
+    !is.null(design[["pterms"]]) &&
+    length(design$maps) > 1 &&
+    identify_columns(gram[at, at, drop = FALSE], design$maps[1], bases[1])$aliased == aliased
 }
 
 # Only unpenalised columns can be aliased. They are kept in gam()'s order of preference: the

@@ -131,6 +131,7 @@ static fg_status keep_margin(fg_engine *engine, fg_context *context, int index, 
   fg_arena_free(&arena);
   if (spline) margin->cells = task.kept;
   if (!spline) margin->values = task.kept;
+  if (spline && status == FG_OK) fg_spline_flatten(margin, engine->data.n);
   return status;
 }
 

@@ -8,8 +8,11 @@ static fg_slot describe(fg_layout *layout, const fg_block *block, int64_t most_c
   const fg_margin *first = &layout->margins[block->margins[0]].basis;
   if (block->n_margins == 1 && first->kind == FG_SPLINE && first->degree <= 3 &&
       first->n_knots < most_cells) {
-    return (fg_slot){
-        .block = block, .lanes = 4, .by_cell = 1, .n_runs = 1, .span = (size_t)first->n_knots + 1};
+    return (fg_slot){.block = block,
+                     .lanes = 4,
+                     .terms = first->degree > 0 ? 4 : 1,
+                     .n_runs = 1,
+                     .span = (size_t)first->n_knots + 1};
   }
   int leading = 1;
   int width = 1;
@@ -152,7 +155,7 @@ static void walk_vector(const fg_layout *layout, const walk *w) {
     visit(w, dense[j].position, dense[j].column, dense[j].scale);
   for (int s = layout->first_sparse; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
-    if (slot->by_cell) {
+    if (slot->terms) {
       const fg_cpu_margin *margin = first_margin(layout, slot);
       const size_t first = slot->block->first;
       if (w->folding) fg_spline_fold(margin, w->from + slot->in_vector, w->to + first);
@@ -160,8 +163,9 @@ static void walk_vector(const fg_layout *layout, const walk *w) {
       continue;
     }
     for (size_t j = 0; j < (size_t)slot->block->columns; j++) {
-      for (size_t lane = 0; lane < 4 && lane <= j; lane++) {
-        visit(w, slot->in_vector + 4 * (j - lane) + lane, slot->block->first + j, 1);
+      for (size_t lane = 0; lane < 4; lane++) {
+        const size_t back = slot->lanes == 4 ? lane : 0;
+        if (back <= j) visit(w, slot->in_vector + 4 * (j - back) + lane, slot->block->first + j, 1);
       }
     }
   }

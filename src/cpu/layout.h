@@ -5,6 +5,7 @@
    costs what the nonzeros cost. Sums over runs are kept four lanes to a starting column, so that
    two rows update either the same vector or disjoint ones: partly overlapping vectors would
    stall the processor's store forwarding. Folding adds the lanes into the ordinary matrix.
+   In a vector, a factor's four lanes take turns, so that rows of one level do not wait in line.
 
    The dense tile has one column of ones, at its right, for every constant column of the design.
    A pass with no matrix needs no row of a spline, only the row's cell and its place there. */
@@ -52,7 +53,7 @@ typedef struct {
   int position; /* dense: its column in the tile; otherwise its first run */
   int width;    /* dense: how many columns it has from there */
   int line;     /* dense: the column for the input of a spline with `straight` ones, or 0 */
-  int by_cell;  /* its one run is a spline's cells, and the rows' places in them */
+  int terms;    /* if its one run is a spline's cells and the rows' places in them: 1 or 4 */
   int n_runs;
   size_t span;        /* its columns, with room for a run that starts in the last */
   size_t in_vector;   /* where its [span][4] sums start in a vector */

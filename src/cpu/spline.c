@@ -112,6 +112,19 @@ void fg_spline_locate(const fg_cpu_margin *margin, int64_t first, int count, uin
   }
 }
 
+void fg_spline_flatten(fg_cpu_margin *margin, int64_t n) {
+  const fg_margin basis = margin->basis;
+  if (!margin->straight || basis.degree > 3) return;
+  for (int64_t row = 0; row < n; row++) {
+    if (basis.x[0][row] - basis.shift[0] != margin->origins[margin->cells[row]]) return;
+  }
+  for (size_t cell = 1; cell <= (size_t)basis.n_knots; cell++) {
+    memcpy((double *)basis.coef + cell * margin->pitch, terms_of(&basis, margin->pitch, cell),
+           sizeof(double) * margin->pitch);
+  }
+  margin->basis.degree = 0;
+}
+
 void fg_spline_spread(const fg_cpu_margin *margin, const double *coef, double *polynomials) {
   const fg_margin *basis = &margin->basis;
   const int curved = fg_curved_width(margin);

@@ -10,6 +10,10 @@ fg_status fg_spline_prepare(fg_cpu_margin *margin, int64_t n, fg_arena *arena);
 /* Writes the cells of `count` rows, at most FG_TILE, from row `first`. */
 void fg_spline_locate(const fg_cpu_margin *margin, int64_t first, int count, uint16_t *cells);
 
+/* A radial basis has a knot at every value of a heavily tied input. If all `n` rows lie on knots,
+   this keeps only the table's constant terms, and makes the degree 0. */
+void fg_spline_flatten(fg_cpu_margin *margin, int64_t n);
+
 /* On a cell, a combination of the columns is one polynomial. Spreading gives its four coefficients
    for every cell. Folding goes back from every cell's sums of s, s h, s h^2 and s h^3 to X's. Both
    add to their destination, and need a degree of at most 3. */

@@ -13,17 +13,17 @@ static void clear_partial(fg_tile *tile) {
     fg_store(tile->partial + i, fg_splat(0));
 }
 
-/* out[r] = the sum of row r's partial lanes, and of its first `width` dense columns times `coef`.
- */
-FG_ROW void finish_rows(const fg_layout *layout, const fg_tile *tile, const double *coef, int width,
-                        double *out) {
+/* Adds to out[r] row r's `partial` lanes, if there are any, and its first `width` dense columns
+   times `coef`. */
+FG_ROW void finish_rows(const fg_layout *layout, const fg_tile *tile, const double *partial,
+                        const double *coef, int width, double *out) {
   const size_t ld = layout->ld;
   for (size_t r = 0; r < (size_t)tile->count; r += FG_LANES) {
     fg_real sums[FG_LANES];
     FG_UNROLL
     for (size_t i = 0; i < FG_LANES; i++) {
-      const double *partial = tile->partial + (r + i) * PARTIAL;
-      sums[i] = FG_LANES < 4 ? fg_load(partial) + fg_load(partial + 2) : fg_load(partial);
+      sums[i] = partial ? fg_load(partial + (r + i) * PARTIAL) : fg_splat(0);
+      if (partial && FG_LANES < 4) sums[i] += fg_load(partial + (r + i) * PARTIAL + 2);
     }
     for (int j = 0; j < width; j += FG_LANES) {
       const fg_real right = fg_load(coef + j);
@@ -31,32 +31,73 @@ FG_ROW void finish_rows(const fg_layout *layout, const fg_tile *tile, const doub
       for (size_t i = 0; i < FG_LANES; i++)
         sums[i] += right * fg_load(tile->dense + (r + i) * ld + j);
     }
-    fg_store(out + r, fg_lane_sums(sums));
+    fg_store(out + r, fg_load(out + r) + fg_lane_sums(sums));
+  }
+}
+
+/* For a run that is not a quad. */
+static void predict_scalars(const fg_slot *slot, const fg_tile *tile, int run, const double *coef,
+                            double *restrict eta) {
+  const double *values = run_values(tile, run);
+  const int *columns = run_columns(tile, run);
+  const size_t count = tile->count;
+  if (slot->terms == 4) {
+    for (size_t r = 0; r < count; r++) {
+      const double *c = coef + 4 * (size_t)columns[r];
+      eta[r] += c[0] + values[r] * (c[1] + values[r] * (c[2] + values[r] * c[3]));
+    }
+  } else if (slot->terms == 1) {
+    for (size_t r = 0; r < count; r++) eta[r] += coef[4 * (size_t)columns[r]];
+  } else {
+    for (size_t r = 0; r < count; r++) eta[r] += values[4 * r] * coef[4 * (size_t)columns[r]];
   }
 }
 
 static void predict_tile(const fg_layout *layout, fg_tile *tile, const double *coef, double *eta) {
   const size_t count = tile->count;
-  double *partial = tile->partial;
-  clear_partial(tile);
+  double *partial = NULL;
+  memset(eta, 0, sizeof(double) * FG_TILE);
   for (int s = layout->first_sparse; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
     const double *own = coef + slot->in_vector;
     for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
+      if (slot->terms || slot->lanes == 1) {
+        predict_scalars(slot, tile, run, own, eta);
+        continue;
+      }
       const double *values = run_values(tile, run);
       const int *columns = run_columns(tile, run);
-      for (size_t r = 0; slot->by_cell && r < count; r++) {
-        const double *c = own + 4 * (size_t)columns[r];
-        const double h = values[r];
-        partial[PARTIAL * r] += c[0] + h * (c[1] + h * (c[2] + h * c[3]));
-      }
-      for (size_t r = 0; !slot->by_cell && r < count; r++) {
+      if (!partial) clear_partial(tile);
+      partial = tile->partial;
+      for (size_t r = 0; r < count; r++) {
         FG_QUAD(partial + PARTIAL * r) +=
             FG_QUAD(values + 4 * r) * FG_QUAD(own + 4 * (size_t)columns[r]);
       }
     }
   }
-  finish_rows(layout, tile, coef, layout->dense_width, eta);
+  finish_rows(layout, tile, partial, coef, layout->dense_width, eta);
+}
+
+static void add_run_score(const fg_slot *slot, const fg_tile *tile, int run, const double *s,
+                          double *score) {
+  const double *values = run_values(tile, run);
+  const int *columns = run_columns(tile, run);
+  const size_t count = tile->count;
+  if (slot->terms == 4) {
+    for (size_t r = 0; r < count; r++) {
+      const fg_quad odd = values[r] * (fg_quad){0, 1, 0, 1} + (fg_quad){1, 0, 1, 0};
+      const fg_quad late = values[r] * (fg_quad){0, 0, 1, 1} + (fg_quad){1, 1, 0, 0};
+      FG_QUAD(score + 4 * (size_t)columns[r]) += (s[r] * odd) * (late * late);
+    }
+  } else if (slot->terms == 1) {
+    for (size_t r = 0; r < count; r++) score[4 * (size_t)columns[r]] += s[r];
+  } else if (slot->lanes == 1) {
+    for (size_t r = 0; r < count; r++)
+      score[4 * (size_t)columns[r] + r % 4] += s[r] * values[4 * r];
+  } else {
+    for (size_t r = 0; r < count; r++)
+      FG_QUAD(score + 4 * (size_t)columns[r]) += s[r] * FG_QUAD(values + 4 * r);
+  }
 }
 
 static void add_score(const fg_layout *layout, const fg_tile *tile, const double *s,
@@ -73,19 +114,8 @@ static void add_score(const fg_layout *layout, const fg_tile *tile, const double
   }
   for (int b = layout->first_sparse; b < layout->n_slots; b++) {
     const fg_slot *slot = &layout->slots[b];
-    double *own = score + slot->in_vector;
-    for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
-      const double *values = run_values(tile, run);
-      const int *columns = run_columns(tile, run);
-      for (size_t r = 0; slot->by_cell && r < count; r++) {
-        const fg_quad odd = values[r] * (fg_quad){0, 1, 0, 1} + (fg_quad){1, 0, 1, 0};
-        const fg_quad late = values[r] * (fg_quad){0, 0, 1, 1} + (fg_quad){1, 1, 0, 0};
-        FG_QUAD(own + 4 * (size_t)columns[r]) += (s[r] * odd) * (late * late);
-      }
-      for (size_t r = 0; !slot->by_cell && r < count; r++) {
-        FG_QUAD(own + 4 * (size_t)columns[r]) += s[r] * FG_QUAD(values + 4 * r);
-      }
-    }
+    for (int run = slot->position; run < slot->position + slot->n_runs; run++)
+      add_run_score(slot, tile, run, s, score + slot->in_vector);
   }
 }
 
@@ -303,7 +333,8 @@ static void leverage_tile(const fg_layout *layout, fg_tile *tile, const double *
     }
   }
   meet_runs(layout, tile, (cell_use){.form = form});
-  finish_rows(layout, tile, NULL, 0, h);
+  memset(h, 0, sizeof(double) * FG_TILE);
+  finish_rows(layout, tile, tile->partial, NULL, 0, h);
 }
 
 #endif

@@ -70,7 +70,7 @@ static void build_tile(const fg_layout *layout, fg_tile *tile) {
   for (int s = 0; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
     const fg_cpu_margin *margin = &layout->margins[slot->block->margins[0]];
-    if (slot->by_cell) {
+    if (slot->terms) {
       locate_rows(margin, tile, run_columns(tile, slot->position),
                   run_values(tile, slot->position));
     } else if (slot->block->n_margins > 1 || slot->n_runs > 1) {

@@ -46,7 +46,8 @@ FG_ROW void prefetch_next_tile(const fg_tile *tile, const void *column, size_t s
   }
 }
 
-/* Finds every row's cell before any is used, so that the scattered loads overlap. */
+/* Finds every row's cell before any is used, so that the scattered loads overlap. A degree of 0
+   needs no `h`. */
 static void locate_rows(const fg_cpu_margin *margin, const fg_tile *tile, int *restrict cells,
                         double *restrict h) {
   const fg_margin *basis = &margin->basis;
@@ -55,8 +56,12 @@ static void locate_rows(const fg_cpu_margin *margin, const fg_tile *tile, int *r
   const double *origins = margin->origins;
   const uint16_t *kept = margin->cells;
   const int count = tile->count;
-  prefetch_next_tile(tile, x, sizeof(double));
   prefetch_next_tile(tile, kept, sizeof(uint16_t));
+  if (basis->degree == 0) {
+    for (int r = 0; r < count; r++) cells[r] = kept[tile->row[r]];
+    return;
+  }
+  prefetch_next_tile(tile, x, sizeof(double));
   if (basis->cyclic) {
     for (int r = 0; r < count; r++) {
       cells[r] = kept[tile->row[r]];
@@ -82,7 +87,7 @@ FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, do
     for (int r = 0; r < count; r++) first[r] = margin->basis.first[cells[r]];
   }
   for (int r = 0; r < count; r++, out += ld) {
-    const double h = offsets[r];
+    const double h = degree > 0 ? offsets[r] : 0;
     const double *coef = table + (size_t)cells[r] * (degree + 1) * padded;
     size_t j = 0;
     for (; FG_LANES > 4 && j + FG_LANES <= padded; j += FG_LANES) {
@@ -103,7 +108,9 @@ FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, do
 /* All but the `straight` columns, in `pitch` values. */
 static void curved_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
                         int *first) {
-  if (margin->basis.degree != 3) {
+  if (margin->basis.degree == 0) {
+    polynomial_rows(margin, tile, out, ld, first, 0, margin->pitch);
+  } else if (margin->basis.degree != 3) {
     polynomial_rows(margin, tile, out, ld, first, margin->basis.degree, margin->pitch);
   } else if (margin->pitch == 4) {
     polynomial_rows(margin, tile, out, ld, first, 3, 4);
@@ -118,6 +125,7 @@ static void input_rows(const fg_margin *basis, const fg_tile *tile, double scale
                        size_t ld) {
   const double *x = basis->x[0];
   const double shift = basis->shift[0];
+  if (basis->degree == 0) prefetch_next_tile(tile, x, sizeof(double));
   for (int r = 0; r < tile->count; r++) out[r * ld] = (x[tile->row[r]] - shift) * scale;
 }
 

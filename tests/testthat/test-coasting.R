@@ -26,3 +26,12 @@ test_on_devices("a row far outside the subsample's range does not break the fit"
     expect_same_optimum(function() fastgam(y ~ s(x, bs = "cr"), family, d), family$family)
   }
 })
+
+test_on_devices("levels that the subsample lacks are kept, and true aliasing is still found", {
+  d <- simulate_data(61000, poisson())
+  unseen <- setdiff(seq_len(240), .Call(ffi_sample_rows, 240, 3))
+  d$g <- factor(replace(as.character(d$f), unseen[1:60], c("rare", "rarer")))
+  for (formula in list(y ~ g + s(x), y ~ g + x + s(x), y ~ g + I(g == "rare") + s(x))) {
+    expect_same_optimum(function() fastgam(formula, poisson(), d), deparse(formula))
+  }
+})

@@ -146,7 +146,9 @@ test_on_devices("splines of many rows give the same sums and norms by way of the
   n <- 30011
   d <- with_seed(3, data.frame(x = rexp(n)^2, z = round(runif(n, -1, 30), 1), y = rnorm(n)))
   knots <- list(x = sort(d$x[1:200]), z = seq(0, 24, length.out = 7))
-  for (spec in list(s(x), s(x, k = 14), s(x, m = 1), s(x, m = 3), s(z, bs = "cc", k = 7))) {
+  d$tied <- d$z
+  specs <- list(s(x), s(x, k = 14), s(x, m = 1), s(x, m = 3), s(z, bs = "cc", k = 7), s(tied))
+  for (spec in specs) {
     smooth <- smooth.construct(spec, d, knots)
     margin <- basis_of(smooth)$margin(smooth, list(frame = d, threads = 1))
     margins <- new_margins()
