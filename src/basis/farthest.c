@@ -67,16 +67,26 @@ int fg_central_row(const fg_points *points, int threads) {
   return row + 1;
 }
 
+/* Clang does not vectorise a reduction to a minimum, so each of LANES keeps its own. */
+enum { LANES = 8 };
+
 static void find_range(const double *x, int64_t n, double *low, double *high) {
-  double least = x[0];
-  double most = x[0];
-  FG_OMP(simd reduction(min : least) reduction(max : most))
-  for (int64_t i = 0; i < n; i++) {
-    least = lesser(least, x[i]);
-    most = greater(most, x[i]);
+  double least[LANES];
+  double most[LANES];
+  for (int i = 0; i < LANES; i++) least[i] = most[i] = x[n - 1 - i % n];
+  for (int64_t top = 0; top + LANES <= n; top += LANES) {
+    FG_OMP(simd)
+    for (int i = 0; i < LANES; i++) {
+      least[i] = lesser(least[i], x[top + i]);
+      most[i] = greater(most[i], x[top + i]);
+    }
   }
-  *low = least;
-  *high = most;
+  *low = least[0];
+  *high = most[0];
+  for (int i = 1; i < LANES; i++) {
+    *low = lesser(*low, least[i]);
+    *high = greater(*high, most[i]);
+  }
 }
 
 /* Each point's cell in a grid over their bounding box, numbered along Morton's curve. */
@@ -136,7 +146,6 @@ static int within_reach(const bounds *box, const double *centre) {
 
 /* Returns the greatest distance that remains. */
 static double add_centre(group *own, const double *centre) {
-  enum { LANES = 8 };
   const double at[3] = {centre[0], centre[1], centre[2]};
   const double *x = (const double *)own->x;
   double farthest[LANES] = {0};
