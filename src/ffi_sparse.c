@@ -231,9 +231,8 @@ static SEXP ffi_sparse_solve(SEXP handle, SEXP b, SEXP settings) {
   if (on_gpu)
     status = fg_sparse_upload(&own->qr, &own->resident, problem.threads, &options, &call.context);
   if (status == FG_OK && problem.columns > 0 && simd) {
-    status = on_gpu
-                 ? fg_sparse_solve_gpu(&own->resident, &problem, &options, &call.context)
-                 : fg_sparse_solve_cpu(&own->qr, &problem, simd->name, &call.context, &call.arena);
+    status = on_gpu ? fg_sparse_solve_gpu(&own->resident, &problem, &options, &call.context)
+                    : fg_sparse_solve_cpu(&own->qr, &problem, simd, &call.context, &call.arena);
   }
   ffi_end(&call, status == FG_NUMERICAL ? FG_OK : status);
   UNPROTECT(1);

@@ -4,6 +4,7 @@
 
 #include "core/dense.h"
 #include "cpu/threads.h"
+#include "cpu/variant.h"
 #include "products.h"
 #include "radial.h"
 
@@ -23,15 +24,6 @@ typedef struct {
   double *diagonal, *off;
   double *values, *vectors, *overlaps;
 } lanczos;
-
-static const fg_products *products_like(const fg_kernels *simd) {
-#ifdef __x86_64__
-  if (simd == &fg_kernels_avx512) return &fg_products_avx512;
-  if (simd == &fg_kernels_avx2) return &fg_products_avx2;
-#endif
-  (void)simd;
-  return &fg_products_baseline;
-}
 
 /* Where the band that starts at `row` is kept. */
 static size_t band_start(size_t row) { return row * (row + FG_WIDEST) / 2; }
@@ -176,7 +168,7 @@ fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, const fg_iteration *rule
   const int parts = sweeps ? 0 : (int)fmin(MOST_PARTS, 1 + (double)band_start(n) / WORTH_A_THREAD);
   lanczos l = {.kernel = kernel,
                .simd = fg_supported_kernels(0),
-               .products = products_like(fg_supported_kernels(0)),
+               .products = FG_TABLE_LIKE(fg_supported_kernels(0), fg_products),
                .n = n,
                .parts = parts,
                .shares = fg_take_dirty(arena, sweeps ? n + 1 : n * parts, sizeof(double)),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "threads.h"
+#include "variant.h"
 
 /* A chunk is worth a thread, and is long enough that adding up its partial sums costs little. */
 enum { CHUNK_VALUES = 1 << 15, CHUNK_PANELS = 16, MOST_CHUNKS = 256 };
@@ -120,22 +121,14 @@ fg_status fg_pack_hessian(const fg_row_hessian *h, int threads, fg_arena *arena,
   return FG_OK;
 }
 
-static const fg_hessian_kernels *kernels_like(const fg_kernels *like) {
-#ifdef __x86_64__
-  if (like == &fg_kernels_avx512) return &fg_hessian_avx512;
-  if (like == &fg_kernels_avx2) return &fg_hessian_avx2;
-#endif
-  (void)like;
-  return &fg_hessian_baseline;
-}
-
 static size_t scratch_size(const fg_row_hessian *h) { return FG_PANEL * (h->p + 2 * (size_t)h->m); }
 
 fg_status fg_cpu_hessian_prepare(fg_cpu_hessian *own, const fg_row_hessian *h,
                                  fg_added_penalty penalty, const fg_kernels *like, int threads,
                                  fg_arena *arena) {
   const int chunks = chunk_count(h, fg_panel_size(h));
-  *own = (fg_cpu_hessian){*h, penalty, kernels_like(like), threads, chunks, NULL, NULL};
+  *own =
+      (fg_cpu_hessian){*h, penalty, FG_TABLE_LIKE(like, fg_hessian), threads, chunks, NULL, NULL};
   own->scratch =
       fg_take_dirty(arena, fg_threads_for(threads, chunks) * scratch_size(h), sizeof(double));
   own->partial = fg_take_dirty(arena, (size_t)chunks * h->p, sizeof(double));

@@ -3,17 +3,9 @@
 #include <string.h>
 
 #include "cpu/threads.h"
+#include "cpu/variant.h"
 
 enum { STRIP_ROWS = 64, PART_DOUBLES = 100000, MOST_PARTS = 32, SHARE_DOUBLES = 1 << 24 };
-
-static const fg_level_kernels *kernels_like(const fg_kernels *simd) {
-#ifdef __x86_64__
-  if (simd == &fg_kernels_avx512) return &fg_level_avx512;
-  if (simd == &fg_kernels_avx2) return &fg_level_avx2;
-#endif
-  (void)simd;
-  return &fg_level_baseline;
-}
 
 static size_t share_pitch(size_t n_totals) { return (n_totals / FG_WIDEST + 2) * FG_WIDEST; }
 
@@ -24,7 +16,7 @@ fg_strips fg_strips_new(fg_level_shape shape, const fg_kernels *simd, int thread
   const int parts = (int)fmax(1, fmin(MOST_PARTS, fmin(worthwhile, affordable)));
   const int each = (STRIP_ROWS + shape.width - 1) / shape.width;
   fg_strips strips = {
-      .kernels = kernels_like(simd),
+      .kernels = FG_TABLE_LIKE(simd, fg_level),
       .threads = fg_threads_for(threads, parts),
       .parts = parts,
       .n_levels = shape.n_levels,
@@ -40,6 +32,14 @@ void fg_strip_load(const fg_strip *strip, fg_level_shape shape, const double *ma
   const int rows = fg_shape_rows(shape);
   strip->kernels->load(matrix + fg_shape_offset(shape, strip->first), strip->count * shape.width,
                        rows, rows, fg_shape_pitch(shape), out);
+}
+
+void fg_strip_store(const fg_strip *strip, fg_level_shape shape, const double *rows,
+                    double *matrix) {
+  const size_t length = fg_shape_rows(shape);
+  matrix += fg_shape_offset(shape, strip->first);
+  for (size_t r = 0; r < (size_t)strip->count * shape.width; r++)
+    memcpy(matrix + r * length, rows + r * fg_shape_pitch(shape), sizeof(double) * length);
 }
 
 void fg_strip_combine(const fg_strip *strip, fg_level_shape shape, const double *blocks,

@@ -59,6 +59,9 @@ static inline double *fg_strip_buffer(const fg_strip *strip, size_t index) {
 
 /* Copies the strip's columns of a matrix into `out`, as its rows. */
 void fg_strip_load(const fg_strip *strip, fg_level_shape shape, const double *matrix, double *out);
+/* The reverse. */
+void fg_strip_store(const fg_strip *strip, fg_level_shape shape, const double *rows,
+                    double *matrix);
 
 /* `blocks` has a square matrix for each of the strip's levels. */
 void fg_strip_combine(const fg_strip *strip, fg_level_shape shape, const double *blocks,

@@ -2,6 +2,7 @@
 #ifndef FG_SPARSE_SOLVE_H
 #define FG_SPARSE_SOLVE_H
 
+#include "cpu/kernels.h"
 #include "cuda/compile.h"
 #include "sparse.h"
 
@@ -14,9 +15,8 @@ typedef struct {
   int threads;
 } fg_sparse_problem;
 
-/* `simd` is the name of one of fg_supported_kernels(). */
 fg_status fg_sparse_solve_cpu(const fg_sparse_qr *qr, const fg_sparse_problem *problem,
-                              const char *simd, fg_context *context, fg_arena *arena);
+                              const fg_kernels *simd, fg_context *context, fg_arena *arena);
 
 /* The factors on the GPU. `memory` is NULL until they have been uploaded. */
 typedef struct {

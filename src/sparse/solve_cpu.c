@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/threads.h"
+#include "cpu/variant.h"
 #include "levels.h"
 #include "solve.h"
 
@@ -21,15 +22,6 @@ typedef struct {
   const fg_tile_solver *const *shapes;
   int lanes; /* of every tile but the last */
 } solve_job;
-
-static const fg_tile_solver *const *shapes_for(const char *simd, int single) {
-#ifdef __x86_64__
-  if (strcmp(simd, "avx512") == 0) return fg_solvers_avx512[single];
-  if (strcmp(simd, "avx2") == 0) return fg_solvers_avx2[single];
-#endif
-  (void)simd;
-  return fg_solvers_baseline[single];
-}
 
 static const fg_tile_solver *narrowest(const solve_job *job, int columns) {
   if (columns == 1) return fg_one_lane_solvers[job->qr->single];
@@ -103,8 +95,8 @@ static fg_status share_tiles(const solve_job *job, int tiles, int64_t tile_work,
 }
 
 fg_status fg_sparse_solve_cpu(const fg_sparse_qr *qr, const fg_sparse_problem *problem,
-                              const char *simd, fg_context *context, fg_arena *arena) {
-  solve_job job = {qr, problem, shapes_for(simd, qr->single), 0};
+                              const fg_kernels *simd, fg_context *context, fg_arena *arena) {
+  solve_job job = {qr, problem, (*FG_TABLE_LIKE(simd, fg_solvers))[qr->single], 0};
   job.lanes = narrowest(&job, problem->columns)->lanes;
   const int tiles = (int)(((int64_t)problem->columns + job.lanes - 1) / job.lanes);
   const int64_t work = work_of_tile(&job);
