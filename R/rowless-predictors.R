@@ -20,11 +20,12 @@ two_values <- function(x) {
   if (length(values) %in% 1:2) values
 }
 
-# A row for each combination of values, with its total weight. NULL if there could be too many.
-tabulate_cells <- function(columns, weights) {
+# A row for each combination of values, with its total weight. NULL if there could be too many. The
+# `n` rows may have no `weights`.
+tabulate_cells <- function(columns, weights, n = length(weights)) {
   values <- lapply(columns, function(x) if (is.factor(x)) levels(x) else two_values(x))
   columns <- columns[lengths(values) > 0]
-  cell <- rep(1L, length(weights))
+  cell <- rep(1L, n)
   size <- 1L
   for (name in names(columns)) {
     x <- columns[[name]]
@@ -35,13 +36,19 @@ tabulate_cells <- function(columns, weights) {
     cell <- cell + (code - 1L) * size
     size <- size * length(values[[name]])
   }
-  first <- which(!duplicated(cell))
-  if (length(first) > most_cells) {
+  if (size > n || anyNA(cell)) {
+    cell <- match(cell, sort(unique(cell), na.last = TRUE))
+    size <- max(cell)
+  }
+  counts <- tabulate(cell, size)
+  if (sum(counts > 0) > most_cells) {
     return(NULL)
   }
-  first <- first[order(cell[first])]
-  cells <- slice_frame(columns, first)
-  cells[["(weights)"]] <- as.vector(rowsum(weights, cell))
+  examples <- replace(counts, cell, seq_len(n))
+  cells <- slice_frame(columns, examples[counts > 0])
+  cells[["(weights)"]] <- as.double(
+    if (is.null(weights)) counts[counts > 0] else rowsum(weights, cell)
+  )
   cells
 }
 
@@ -53,13 +60,13 @@ describe_predictors <- function(given, frame, threads) {
   given <- as.list(given)
   given[["(offset)"]] <- frame[["(offset)"]]
   rows <- new_rows(as_frame(given, nrow(frame)), threads)
-  weights <- as.double(frame[["(weights)"]] %||% rep(1, nrow(frame)))
-  if (is.matrix(frame[[1]])) {
-    weights <- weights * if (ncol(frame[[1]]) == 2) rowSums(frame[[1]]) else 1
+  weights <- frame[["(weights)"]]
+  if (NCOL(frame[[1]]) == 2) {
+    weights <- as.double(weights %||% 1) * rowSums(frame[[1]])
   }
   numbers <- names(given)[!vapply(given, is.factor, NA)]
   list(
-    cells = tabulate_cells(given, weights),
+    cells = tabulate_cells(given, if (!is.null(weights)) as.double(weights), nrow(frame)),
     summaries = lapply(stats::setNames(nm = numbers), counted_summaries, rows = rows)
   )
 }
