@@ -113,7 +113,8 @@ fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cp
     layout->n_runs += slot->n_runs;
     slot->in_vector = reserve(&layout->vector_size, 4 * slot->span);
     if (most_cells > 0) continue;
-    slot->with_dense = reserve(&layout->matrix_size, slot->span * layout->dense_padded);
+    slot->with_dense = reserve(&layout->matrix_size,
+                               slot->span * (fg_has_only_ones(layout) ? 4 : layout->dense_padded));
     slot->with_slots = pair_starts + b * n_blocks;
     for (int a = layout->first_sparse; a <= b; a++) {
       slot->with_slots[a] =
@@ -149,6 +150,15 @@ static inline void visit_pair(const walk *w, size_t laid_out, size_t i, size_t j
   }
 }
 
+/* How many lanes of a slot's vector stand for its column j, and where they are. */
+static size_t lanes_of(const fg_slot *slot, size_t j) {
+  return slot->lanes == 4 && j < 3 ? j + 1 : 4;
+}
+
+static size_t lane_place(const fg_slot *slot, size_t j, size_t lane) {
+  return 4 * (slot->lanes == 4 ? j - lane : j) + lane;
+}
+
 static void walk_vector(const fg_layout *layout, const walk *w) {
   const fg_dense_column *dense = layout->dense_columns;
   for (int j = 0; j < layout->n_dense; j++)
@@ -163,10 +173,8 @@ static void walk_vector(const fg_layout *layout, const walk *w) {
       continue;
     }
     for (size_t j = 0; j < (size_t)slot->block->columns; j++) {
-      for (size_t lane = 0; lane < 4; lane++) {
-        const size_t back = slot->lanes == 4 ? lane : 0;
-        if (back <= j) visit(w, slot->in_vector + 4 * (j - back) + lane, slot->block->first + j, 1);
-      }
+      for (size_t lane = 0; lane < lanes_of(slot, j); lane++)
+        visit(w, slot->in_vector + lane_place(slot, j, lane), slot->block->first + j, 1);
     }
   }
 }
@@ -198,10 +206,13 @@ static void walk_matrix(const fg_layout *layout, const walk *w) {
   }
   for (int b = layout->first_sparse; b < layout->n_slots; b++) {
     const fg_slot *slot = &layout->slots[b];
-    for (int i = 0; i < slot->block->columns; i++) {
-      for (int j = 0; j < layout->n_dense; j++) {
-        visit_pair(w, slot->with_dense + i * pitch + dense[j].position, dense[j].column,
-                   slot->block->first + i, dense[j].scale);
+    const int only_ones = fg_has_only_ones(layout);
+    for (size_t i = 0; i < (size_t)slot->block->columns; i++) {
+      for (size_t lane = 0; lane < (only_ones ? lanes_of(slot, i) : 1); lane++) {
+        const size_t row = slot->with_dense + (only_ones ? lane_place(slot, i, lane) : i * pitch);
+        for (int j = 0; j < layout->n_dense; j++)
+          visit_pair(w, row + dense[j].position, dense[j].column, slot->block->first + i,
+                     dense[j].scale);
       }
     }
     for (int a = layout->first_sparse; a <= b; a++) {

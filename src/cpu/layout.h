@@ -83,6 +83,9 @@ typedef struct {
   size_t vector_size, matrix_size;
 } fg_layout;
 
+/* Then a run meets the dense part in sums that are laid out as in a vector. */
+static inline int fg_has_only_ones(const fg_layout *layout) { return layout->ones == 0; }
+
 /* A spline with at most `most_cells` is held by cell. That must be 0 for a pass with a matrix. */
 fg_status fg_layout_init(fg_layout *layout, const fg_design *design, const fg_cpu_margin *margins,
                          int64_t most_cells, fg_arena *arena);

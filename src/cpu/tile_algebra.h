@@ -35,9 +35,9 @@ FG_ROW void finish_rows(const fg_layout *layout, const fg_tile *tile, const doub
   }
 }
 
-/* For a run that is not a quad. */
-static void predict_scalars(const fg_slot *slot, const fg_tile *tile, int run, const double *coef,
-                            double *restrict eta) {
+/* A quad adds to the tile's partial lanes, and any other run to `eta`. */
+static void predict_run(const fg_slot *slot, fg_tile *tile, int run, const double *coef,
+                        double *restrict eta) {
   const double *values = run_values(tile, run);
   const int *columns = run_columns(tile, run);
   const size_t count = tile->count;
@@ -48,32 +48,28 @@ static void predict_scalars(const fg_slot *slot, const fg_tile *tile, int run, c
     }
   } else if (slot->terms == 1) {
     for (size_t r = 0; r < count; r++) eta[r] += coef[4 * (size_t)columns[r]];
-  } else {
+  } else if (slot->lanes == 1) {
     for (size_t r = 0; r < count; r++) eta[r] += values[4 * r] * coef[4 * (size_t)columns[r]];
+  } else {
+    double *partial = tile->partial;
+    for (size_t r = 0; r < count; r++) {
+      FG_QUAD(partial + PARTIAL * r) +=
+          FG_QUAD(values + 4 * r) * FG_QUAD(coef + 4 * (size_t)columns[r]);
+    }
   }
 }
 
 static void predict_tile(const fg_layout *layout, fg_tile *tile, const double *coef, double *eta) {
-  const size_t count = tile->count;
-  double *partial = NULL;
+  const double *partial = NULL;
   memset(eta, 0, sizeof(double) * FG_TILE);
   for (int s = layout->first_sparse; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
-    const double *own = coef + slot->in_vector;
-    for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
-      if (slot->terms || slot->lanes == 1) {
-        predict_scalars(slot, tile, run, own, eta);
-        continue;
-      }
-      const double *values = run_values(tile, run);
-      const int *columns = run_columns(tile, run);
-      if (!partial) clear_partial(tile);
+    if (!partial && slot->lanes == 4 && !slot->terms) {
+      clear_partial(tile);
       partial = tile->partial;
-      for (size_t r = 0; r < count; r++) {
-        FG_QUAD(partial + PARTIAL * r) +=
-            FG_QUAD(values + 4 * r) * FG_QUAD(own + 4 * (size_t)columns[r]);
-      }
     }
+    for (int run = slot->position; run < slot->position + slot->n_runs; run++)
+      predict_run(slot, tile, run, coef + slot->in_vector, eta);
   }
   finish_rows(layout, tile, partial, coef, layout->dense_width, eta);
 }
@@ -119,12 +115,13 @@ static void add_score(const fg_layout *layout, const fg_tile *tile, const double
   }
 }
 
-/* Taking a few partners together shares the work on a run's own values. */
+/* Taking a few partners together shares the work on a run's own values, and overlaps the waits of
+   rows that fall in one cell. */
 enum { PARTNERS = 4 };
 
 /* A run a, some runs b, and where their cells start. A Gram matrix adds a_i b_j to each cell; a
-   leverage adds up cell times a_i b_j. `share` is 1/2 for a run with itself, as a cell counts
-   twice. */
+   leverage adds up cell times a_i b_j. The first b has a `share`, which is 1/2 if it is a itself,
+   as a cell counts twice. */
 typedef struct {
   const double *a, *b[PARTNERS];
   const int *a_columns, *b_columns[PARTNERS];
@@ -140,6 +137,7 @@ typedef struct {
   const double *w;
   double *gram;
   const double *form;
+  double *leverages;
 } cell_use;
 
 FG_ROW void meet_factors(const meeting *runs, fg_tile *tile, cell_use use) {
@@ -161,14 +159,14 @@ FG_ROW void meet_quads(const meeting *runs, fg_tile *tile, size_t a_lanes, int p
   double *partial = tile->partial;
   for (size_t r = 0; r < count; r++) {
     const size_t column = at.a_columns[r];
-    const double weight = use.adding ? at.share * use.w[r] : at.share;
+    const double weight = use.adding ? use.w[r] : 1;
     fg_quad own[4] = {{0}}; /* when adding, a's values; otherwise their sums */
     FG_UNROLL
     for (size_t i = 0; use.adding && i < a_lanes; i++) own[i] = at.a[4 * r + i] - (fg_quad){0};
     FG_UNROLL
     for (int k = 0; k < partners; k++) {
       const size_t cell = at.starts[k] + 4 * (at.b_columns[k][r] * at.span + column);
-      const fg_quad b = (use.adding ? weight : 1) * FG_QUAD(at.b[k] + 4 * r);
+      const fg_quad b = (k == 0 ? at.share * weight : weight) * FG_QUAD(at.b[k] + 4 * r);
       FG_UNROLL
       for (size_t i = 0; i < a_lanes; i++) {
         if (use.adding) {
@@ -182,7 +180,7 @@ FG_ROW void meet_quads(const meeting *runs, fg_tile *tile, size_t a_lanes, int p
     fg_quad sum = at.a[4 * r] * own[0];
     FG_UNROLL
     for (size_t i = 1; i < a_lanes; i++) sum += at.a[4 * r + i] * own[i];
-    FG_QUAD(partial + PARTIAL * r) += weight * sum;
+    FG_QUAD(partial + PARTIAL * r) += sum;
   }
 }
 
@@ -231,17 +229,18 @@ FG_ROW void meet_dense(const fg_layout *layout, fg_tile *tile, const fg_slot *sl
 /* Run i of slot `sa` against itself and every later run. */
 FG_ROW void meet_later_runs(const fg_layout *layout, fg_tile *tile, int sa, int i, cell_use use) {
   const fg_slot *a = &layout->slots[sa];
-  meeting runs = {.a = run_values(tile, i), .a_columns = run_columns(tile, i), .span = a->span};
+  meeting runs = {
+      .a = run_values(tile, i), .a_columns = run_columns(tile, i), .span = a->span, .share = 0.5};
   const fg_slot *b = a;
   for (int j = i; j < layout->n_runs; j++) {
     b += j == b->position + b->n_runs;
     runs.b[runs.count] = run_values(tile, j);
     runs.b_columns[runs.count] = run_columns(tile, j);
     runs.starts[runs.count++] = b->with_slots[sa];
-    if (j > i && b->lanes == 4 && runs.count < PARTNERS && j + 1 < layout->n_runs) continue;
-    runs.share = j == i ? 0.5 : 1;
+    if (b->lanes == 4 && runs.count < PARTNERS && j + 1 < layout->n_runs) continue;
     meet(&runs, tile, a->lanes, b->lanes, use);
     runs.count = 0;
+    runs.share = 1;
   }
 }
 
@@ -249,8 +248,14 @@ FG_ROW void meet_runs(const fg_layout *layout, fg_tile *tile, cell_use use) {
   for (int s = layout->first_sparse; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
     for (int i = slot->position; i < slot->position + slot->n_runs; i++) {
-      if (slot->lanes == 1) meet_dense(layout, tile, slot, i, 1, use);
-      if (slot->lanes == 4) meet_dense(layout, tile, slot, i, 4, use);
+      if (!fg_has_only_ones(layout)) {
+        if (slot->lanes == 1) meet_dense(layout, tile, slot, i, 1, use);
+        if (slot->lanes == 4) meet_dense(layout, tile, slot, i, 4, use);
+      } else if (use.adding) {
+        add_run_score(slot, tile, i, use.w, use.gram + slot->with_dense);
+      } else {
+        predict_run(slot, tile, i, use.form + slot->with_dense, use.leverages);
+      }
       meet_later_runs(layout, tile, s, i, use);
     }
   }
@@ -332,8 +337,8 @@ static void leverage_tile(const fg_layout *layout, fg_tile *tile, const double *
       if (vectors == 1) add_strip_leverages(&product, left, 1);
     }
   }
-  meet_runs(layout, tile, (cell_use){.form = form});
   memset(h, 0, sizeof(double) * FG_TILE);
+  meet_runs(layout, tile, (cell_use){.form = form, .leverages = h});
   finish_rows(layout, tile, tile->partial, NULL, 0, h);
 }
 
