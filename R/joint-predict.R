@@ -143,7 +143,7 @@ from_link <- function(family, link, type, frame, session) {
     family$family,
     gaulss = through(apply_links(family, eta), cbind(rates(1), rates(2))),
     gammals = through(family$predict(family, eta = eta)$fit, cbind(exp(eta[, 1]), rates(2))),
-    multinom = family$predict(family, eta = eta),
+    multinom = list(fit = category_probabilities(eta)),
     list(fit = conditional_risk(family, eta, score_values(family, frame), FALSE, session)$risk)
   )
 }
@@ -155,7 +155,7 @@ crossed_response <- function(object, views, designs, frame, covariance, session)
   link <- Map(function(view, design) predict_mean(view, design, NULL, FALSE)$fit, views, designs)
   eta <- do.call(cbind, link)
   if (family$family == "multinom") {
-    fit <- family$predict(family, eta = eta)$fit
+    fit <- category_probabilities(eta)
     gradients <- function(rows) category_gradients(fit[rows, , drop = FALSE])
   } else {
     found <- conditional_risk(family, eta, score_values(family, frame), TRUE, session)
@@ -170,6 +170,12 @@ crossed_response <- function(object, views, designs, frame, covariance, session)
   })
   se <- sqrt(pmax(do.call(rbind, variances), 0))
   list(fit = fit, se.fit = if (is.matrix(fit)) se else se[, 1])
+}
+
+category_probabilities <- function(eta) {
+  eta <- cbind(numeric(nrow(eta)), unname(eta))
+  odds <- exp(eta - eta[cbind(seq_len(nrow(eta)), max.col(eta, "first"))])
+  odds / rowSums(odds)
 }
 
 # For each category, the gradients of its probability in the linear predictors.

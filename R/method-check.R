@@ -5,6 +5,7 @@
 #'
 #' The residual plots and the test of each basis dimension use the sample. The convergence report
 #' and the degrees of freedom are those of the whole fit. Use [set.seed()] to repeat a sample.
+#' Rows of weight zero, on which `gam.check()` fails, are left out.
 #'
 #' @inheritParams predict.fastgam
 #' @param rows The most rows to use. For a fit with no more, the result is that of `gam.check()`.
@@ -17,12 +18,14 @@
 fastgam_check <- function(object, rows = 10000, ...) {
   check_fit(object)
   rows <- check_count(rows, "rows", .Machine$integer.max)
-  n <- nrow(object$model)
-  chosen <- seq_len(n)
+  chosen <- which(object$prior.weights > 0)
+  n <- length(chosen)
   if (n > rows) {
-    chosen <- sort(sample.int(n, rows))
-    object <- keep_fitted_rows(object, chosen)
+    chosen <- chosen[sort(sample.int(n, rows))]
     cat(sprintf("Residuals are from a sample of %d of the %d rows.\n", rows, n))
+  }
+  if (length(chosen) < nrow(object$model)) {
+    object <- keep_fitted_rows(object, chosen)
   }
   mgcv::gam.check(with_vector_family(object), ...)
   invisible(chosen)

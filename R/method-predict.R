@@ -99,8 +99,12 @@ predict_single <- function(object, newdata, request, session) {
   pooling <- type != "lpmatrix"
   design <- prediction_design(object, rows, request$terms, request$exclude, session, pooling)
   if (type == "lpmatrix") {
-    x <- label_rows(predict_matrix(object, design), rows$frame)
-    return(structure(x, model.offset = reported_offset(design$offset, rows$frame)))
+    offset <- reported_offset(design$offset, rows$frame)
+    x <- predict_matrix(object, design, labels = row_labels(rows$frame), model.offset = offset)
+    dropped <- attr(rows$frame, "na.action")
+    return(
+      if (is.null(dropped)) x else structure(stats::napredict(dropped, x), model.offset = offset)
+    )
   }
   if (type %in% c("link", "response")) {
     result <- predict_mean(object, design, request$covariance, type == "response")
@@ -120,9 +124,11 @@ prediction_covariance <- function(object, unconditional) {
   (if (unconditional) object$Vc) %||% object$Vp
 }
 
+row_labels <- function(frame) as.character(attr(frame, "row.names"))
+
 # Names the rows, and puts back those that were missing.
 label_rows <- function(x, frame) {
-  labels <- as.character(attr(frame, "row.names"))
+  labels <- row_labels(frame)
   if (is.matrix(x)) {
     rownames(x) <- labels
   } else {

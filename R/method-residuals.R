@@ -12,12 +12,6 @@ with_vector_family <- function(object) {
   object
 }
 
-category_probabilities <- function(eta) {
-  eta <- cbind(0, eta)
-  odds <- exp(eta - eta[cbind(seq_len(nrow(eta)), max.col(eta, "first"))])
-  odds / rowSums(odds)
-}
-
 # Positive where the observed category is the likeliest.
 multinom_residuals <- function(object, type = "deviance", ...) {
   check_choice(type, "type", "deviance")

@@ -70,6 +70,7 @@ prediction_design <- function(object, rows, terms, exclude, session, pooling = F
     ones = ones,
     whole = whole,
     margins = margins,
+    threads = session$threads,
     offset = formula_offset(object$pterms, rows),
     argument_offset = as.vector(rows$frame[["(offset)"]]),
     engine = open_engine(
@@ -97,12 +98,20 @@ join_parts <- function(parts, margins) {
   list(blocks = blocks, columns = unlist(columns), map = map, levels = levels)
 }
 
-# The matrix itself, at all the rows or at a chunk of them.
-predict_matrix <- function(object, design, chunk = list(first = 0, count = design$engine$n)) {
+# The matrix itself, at all the rows or at a chunk of them. It has the row `labels` and the
+# attributes in `...`, which would cost a copy if they were added afterwards.
+predict_matrix <- function(
+  object,
+  design,
+  chunk = list(first = 0, count = design$engine$n),
+  labels = NULL,
+  ...
+) {
   names <- names(object$coefficients)
   advice <- "Predict fewer rows at a time."
   check_matrix_memory(chunk$count, length(names), "The model matrix", advice)
-  x <- matrix(0, chunk$count, length(names), dimnames = list(NULL, names))
+  x <- .Call(ffi_constant, 0, as.double(chunk$count) * length(names), design$threads)
+  attributes(x) <- list(dim = c(chunk$count, length(names)), dimnames = list(labels, names), ...)
   for (part in design$parts) {
     found <- run_pass(
       design$engine,

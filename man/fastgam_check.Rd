@@ -23,6 +23,7 @@ fastgam fit, but plots every row and simulates ten responses for each.
 \details{
 The residual plots and the test of each basis dimension use the sample. The convergence report
 and the degrees of freedom are those of the whole fit. Use \code{\link[=set.seed]{set.seed()}} to repeat a sample.
+Rows of weight zero, on which \code{gam.check()} fails, are left out.
 }
 \examples{
 fit <- fastgam(Ozone ~ s(Wind) + s(Temp), Gamma("log"), airquality)

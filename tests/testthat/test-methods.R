@@ -193,3 +193,11 @@ test_that("bad arguments are errors that name them", {
   refuses(fastgam_concurvity(lm(y ~ x, d)), "`object`")
   refuses(fastgam_check(fit, rows = 0), "`rows`")
 })
+
+test_that("the check leaves out rows of weight zero", {
+  d <- simulate_data(200)
+  fit <- fastgam(y ~ s(x), data = d, weights = rep(0:1, 100))
+  withr::local_pdf(NULL)
+  expect_output(used <- fastgam_check(fit), "s\\(x\\)")
+  expect_identical(used, 2L * 1:100)
+})
