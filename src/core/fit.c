@@ -209,8 +209,10 @@ static fg_status refresh_adjoint(fitter *f) {
 
 /* Makes the criterion's value and gradient at the current rho those of the true model. */
 static fg_status make_exact(fitter *f) {
-  /* The first value is compared with no other, and its doubt widens the next comparison. */
-  FG_TRY(settle(f, doubt, isfinite(f->best_value) ? 1e-3 : 3e-2));
+  /* The first value is compared with no other, and its doubt widens the next comparison. Each of
+     many levels adds to that doubt, but also to what the first round gains. */
+  const double size = fmax(1, f->pirls.model->design->n_levels / 1e3);
+  FG_TRY(settle(f, doubt, isfinite(f->best_value) ? 1e-3 : 3e-2 * size * size));
   for (int i = 0; i < 5 && saturated_is_stale(f, 1e-4); i++) FG_TRY(fg_pirls_saturated(&f->pirls));
   return refresh_adjoint(f);
 }

@@ -135,6 +135,9 @@ fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *con
     FG_TRY(fg_poll(context));
     FG_TRY(fg_search_direction(search, c, &gain));
     if (!(gain > 0) || !descend(search, c, gain)) break;
+    /* The next step would be as the square of this one, which is less than a round leaves undone.
+     */
+    if (hasty && fg_dot(m, search->direction, search->direction) < 4e-4) break;
     fg_criterion_derivatives(c);
     if (excess_trace(c) <= allowed) {
       if (hasty && start - c->value > fmax(0.1, 500 * gain)) break;

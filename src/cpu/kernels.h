@@ -28,9 +28,9 @@ typedef struct {
 /* A level's sums are taken this many vectors at a time. */
 enum { FG_FLAT_GROUP = 5 };
 
-/* With room for a run that starts in the last column. */
+/* The zeros that end a run may overhang into the next row. */
 static inline size_t fg_flat_pitch(const fg_layout *layout) {
-  return fg_round_up(layout->design->columns + 3, FG_WIDEST);
+  return fg_round_up(layout->design->columns, FG_WIDEST);
 }
 
 /* A pass with its coefficients and form laid out. */

@@ -16,6 +16,8 @@ static void flatten_tile(const fg_layout *layout, fg_tile *tile) {
   }
   for (int s = 0; s < layout->n_slots; s++) {
     const fg_slot *slot = &layout->slots[s];
+    const fg_margin *last =
+        &layout->margins[slot->block->margins[slot->block->n_margins - 1]].basis;
     double *to = tile->flat + slot->block->first;
     const double *from = tile->dense + slot->position;
     for (size_t r = 0; slot->width > 0 && r < count; r++)
@@ -23,8 +25,15 @@ static void flatten_tile(const fg_layout *layout, fg_tile *tile) {
     for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
       const double *values = run_values(tile, run);
       const int *first = run_columns(tile, run);
-      for (size_t r = 0; r < count; r++)
-        FG_QUAD(to + r * pitch + first[r]) += FG_QUAD(values + 4 * r);
+      if (slot->lanes == 1) {
+        for (size_t r = 0; r < count; r++) to[r * pitch + first[r]] = values[4 * r];
+      } else if (last->width % 4 == 0) {
+        for (size_t r = 0; r < count; r++)
+          FG_QUAD(to + r * pitch + first[r]) = FG_QUAD(values + 4 * r);
+      } else {
+        for (size_t r = 0; r < count; r++)
+          FG_QUAD(to + r * pitch + first[r]) += FG_QUAD(values + 4 * r);
+      }
     }
   }
 }
@@ -54,7 +63,7 @@ static void add_level_leverages(const fg_job *job, const fg_tile *tile, double *
   const int shared = at.rows - at.width;
   const int *level = levels_of(job);
   for (int r = 0; r < tile->count; r++) {
-    if (!at.starts && r + AHEAD < tile->count) {
+    if (r + AHEAD < tile->count) {
       const double *next =
           at.form + fg_level_column(&at, level[tile->row[r + AHEAD]] - 1) * at.rows;
       for (int j = 0; j < at.rows; j += 8) __builtin_prefetch(next + j);
@@ -73,6 +82,9 @@ static void add_level_leverages(const fg_job *job, const fg_tile *tile, double *
     }
   }
 }
+
+/* In columns of a Gram matrix, which is far larger than the caches. */
+enum { WRITE_AHEAD = 8 };
 
 /* Sums one level's rows, from `from` to `to`. The `first` of them replace the old sums. */
 FG_ROW void sum_level(const fg_job *job, fg_tile *tile, size_t column, int from, int to,
@@ -93,6 +105,7 @@ FG_ROW void sum_level(const fg_job *job, fg_tile *tile, size_t column, int from,
       const double *w = tile->rows.weight + k * FG_TILE;
       double *gram = at->grams + (k * at->columns + column) * rows;
       double *sums = tile->flat + FG_TILE * pitch;
+      for (size_t j = 0; j < rows; j += 8) __builtin_prefetch(gram + WRITE_AHEAD * rows + j, 1);
       for (size_t j = 0; j < rows; j += FG_FLAT_GROUP * (size_t)FG_LANES) {
         fg_real group[FG_FLAT_GROUP] = {{0}};
         for (int r = from; r < to; r++) {

@@ -4,6 +4,9 @@
 #include "cpu/tile_multiply.h"
 #include "kernels.h"
 
+/* Matrices with levels come from memory, so their rows are asked for this many early. */
+enum { AHEAD = 64 };
+
 static void add_cross(const double *a, const double *b, int rows, int pitch, int upper,
                       double *sum) {
   for (int i = 0; i < pitch; i += PANEL) {
@@ -63,7 +66,10 @@ static void block_dots(int count, int width, const double *a, const double *b, i
 
 static void times_vector(const double *a, int rows, size_t ld, const double *v, int pitch,
                          double *out) {
-  for (size_t r = 0; r < (size_t)rows; r++) out[r] = short_dot(a + r * ld, v, pitch);
+  for (size_t r = 0; r < (size_t)rows; r++) {
+    for (size_t j = 0; j < ld; j += 8) __builtin_prefetch(a + (r + AHEAD) * ld + j, 0, 2);
+    out[r] = short_dot(a + r * ld, v, pitch);
+  }
 }
 
 static void add_rows(const double *a, int rows, size_t ld, const double *u, int pitch,
@@ -71,6 +77,7 @@ static void add_rows(const double *a, int rows, size_t ld, const double *u, int 
   size_t r = 0;
   for (; r + 4 <= (size_t)rows; r += 4) {
     const double *top = a + r * ld;
+    for (size_t j = 0; j < 4 * ld; j += 8) __builtin_prefetch(top + AHEAD * ld + j, 0, 2);
     for (int j = 0; j < pitch; j += FG_LANES) {
       const fg_real first = u[r] * fg_load(top + j) + u[r + 1] * fg_load(top + ld + j);
       const fg_real last =
@@ -86,6 +93,7 @@ static void add_rows(const double *a, int rows, size_t ld, const double *u, int 
 
 static void load(const double *a, int rows, size_t ld, int length, int pitch, double *out) {
   for (int r = 0; r < rows; r++, a += ld, out += pitch) {
+    for (int j = 0; j < length; j += 8) __builtin_prefetch(a + AHEAD * ld + j, 0, 2);
     for (int j = length / FG_LANES * FG_LANES; j < pitch; j += FG_LANES)
       fg_store(out + j, fg_splat(0));
     if (length < FG_LANES) {
