@@ -1,6 +1,8 @@
 destination: site
 template:
   bootstrap: 5
+news:
+  cran_dates: false
 
 reference:
   - title: Fitting

@@ -4,6 +4,7 @@
 #' \describe{
 #'   \item{`fastgam.threads`}{The default number of CPU threads.}
 #'   \item{`fastgam.device`}{The default device: `"auto"`, `"cpu"` or `"cuda"`.}
+#'   \item{`fastgam.gpu_mb`}{The GPU memory that a fit may take: see [gpu_info()].}
 #'   \item{`fastgam.cache_dir`}{The folder for compiled code: see [gpu_info()].}
 #' }
 #' @keywords internal

@@ -12,6 +12,7 @@ Fits generalized additive models by exact restricted maximum likelihood, with th
 \describe{
 \item{\code{fastgam.threads}}{The default number of CPU threads.}
 \item{\code{fastgam.device}}{The default device: \code{"auto"}, \code{"cpu"} or \code{"cuda"}.}
+\item{\code{fastgam.gpu_mb}}{The GPU memory that a fit may take: see \code{\link[=gpu_info]{gpu_info()}}.}
 \item{\code{fastgam.cache_dir}}{The folder for compiled code: see \code{\link[=gpu_info]{gpu_info()}}.}
 }
 }
