@@ -41,7 +41,7 @@ covariance_fields <- function(model, fit, post, scale) {
     fields,
     list(
       Vc = times_block(half, model$forward, transpose = TRUE, symmetric = TRUE),
-      edf2 = if (sum(edf2) > sum(post$edf1)) post$edf1 else edf2,
+      edf2 = if (isTRUE(sum(edf2) <= sum(post$edf1))) edf2 else post$edf1,
       V.sp = correction$sp_covariance,
       db.drho = block_times(model$forward, fit$jacobian)
     )

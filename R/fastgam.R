@@ -29,8 +29,11 @@
 #'
 #' @section Conditions:
 #' Every error has the class `fastgam_error` and a more specific one, such as
-#' `fastgam_error_response` or `fastgam_error_device`. A fit that has not converged, or whose data
-#' are separated, gives a warning of class `fastgam_warning`.
+#' `fastgam_error_response` or `fastgam_error_device`. A fit that has not converged gives a
+#' warning of class `fastgam_warning_convergence`, and has `converged = FALSE`; its `print()`,
+#' `summary()` and `anova()` say why. That includes a fit to separated data, which also has
+#' `separated = TRUE` and the warning class `fastgam_warning_separation`. Every warning has the
+#' class `fastgam_warning`.
 #'
 #' @param formula A formula, or a list of them, as for [mgcv::gam()].
 #' @param family A family object, a function that returns one, or the function's name.

@@ -208,7 +208,7 @@ level_covariance_fields <- function(model, fit, post, scale) {
     fields,
     list(
       Vc = to_gam(corrected),
-      edf2 = if (sum(edf2) > sum(post$edf1)) post$edf1 else edf2,
+      edf2 = if (isTRUE(sum(edf2) <= sum(post$edf1))) edf2 else post$edf1,
       V.sp = spread$sp_covariance,
       db.drho = level_coefficients(model, fit$jacobian)
     )

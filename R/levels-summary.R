@@ -6,6 +6,8 @@
 #' coefficients comes from the first three moments of its statistic's null distribution. A factor
 #' smooth's plot has at most 1,000 curves, for evenly spaced levels.
 #'
+#' The summary of a fit that has not converged says so when it is printed.
+#'
 #' @param object,x A fit from [fastgam()].
 #' @param dispersion,freq,re.test As for `summary.gam()`.
 #' @param ... Passed to mgcv's method.
@@ -18,10 +20,16 @@
 # nolint start: object_name_linter.
 summary.fastgam <- function(object, dispersion = NULL, freq = FALSE, re.test = TRUE, ...) {
   # nolint end
-  layout <- object[["eliminated"]]
-  if (is.null(layout)) {
-    return(NextMethod())
+  result <- if (is.null(object[["eliminated"]])) {
+    NextMethod()
+  } else {
+    level_summary(object, dispersion, freq, re.test, ...)
   }
+  with_problem(result, list(object))
+}
+
+level_summary <- function(object, dispersion, freq, test_zeros, ...) {
+  layout <- object$eliminated
   collapsed <- collapse_levels(object, c("Vp", if (freq) "Ve"))
   # The other tests read only the cross-product of each smooth's own columns of R.
   root <- gram_root(as_dense(list(layout$post$factors$gram$corner, diag(1))))
@@ -37,7 +45,7 @@ summary.fastgam <- function(object, dispersion = NULL, freq = FALSE, re.test = T
   result$cov.unscaled <- scale_covariance(covariance, 1 / object$sig2)
   result$se <- stats::setNames(sqrt(covariance_diagonal(result$cov.scaled)), names(object$edf))
   result$np <- length(object$coefficients)
-  if (re.test) {
+  if (test_zeros) {
     add_zero_tests(result, object, rescale, object$scale.estimated && is.null(dispersion))
   } else {
     result

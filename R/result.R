@@ -21,7 +21,7 @@ fitted_rows <- function(engine, model, fit, post, response) {
   found
 }
 
-fitted_sums <- c("deviance", "pearson", "skew", "loglik", "adrift", "least")
+fitted_sums <- c("deviance", "pearson", "skew", "loglik", "adrift", "least", "adrift_leverage")
 
 # An extended family reports the criterion's scale. The others report Fletcher's (2012) estimate,
 # which unlike gam()'s does not count rows of weight zero.
@@ -162,13 +162,7 @@ fit_fields <- function(engine, design, model, fit, response, session) {
     # A custom family's deviance gains its saturated part only at the end.
     fields$gcv.ubre <- fields$gcv.ubre + (fields$deviance - rows$sums[["deviance"]]) / model$n_used
   }
-  warn_about_fit(fit)
-  bounded <- response$family$distribution %in%
-    c("binomial", "poisson", "negative binomial", "tweedie")
-  if (rows$sums[["adrift"]] > 0 && bounded && response$family$link != "power") {
-    warn_of_separation(sprintf("%.0f", rows$sums[["adrift"]]))
-  }
-  fields
+  with_verdict(fields, is_separated(rows$sums, model, fit, response$family))
 }
 
 constant_rows <- function(value, response, session) {
@@ -197,35 +191,6 @@ shared_fields <- function(engine, design, model, fit, post, response, scale, ses
       full.sp = if (sum(free) < length(fit$sp)) stats::setNames(fit$sp, names(design$links)),
       rank = length(fit$beta)
     )
-  )
-}
-
-warn_about_fit <- function(fit) {
-  if (fit$boundary) {
-    warn(
-      "convergence",
-      paste(
-        "The fit stopped at the edge of the range that the link allows, so its results are",
-        "unreliable. Use a link that keeps every mean valid, such as the log or the logit."
-      )
-    )
-  } else if (!fit$converged) {
-    warn(
-      "convergence",
-      "The fit had not converged after %d iterations, so its results are unreliable.",
-      fit$iterations
-    )
-  }
-}
-
-warn_of_separation <- function(count) {
-  warn(
-    "separation",
-    paste(
-      "The data are separated: %s rows are fitted at the limit of the response's range.",
-      "Some coefficients have no finite estimate, and their standard errors mean nothing."
-    ),
-    count
   )
 }
 

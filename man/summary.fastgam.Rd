@@ -26,6 +26,9 @@ number of levels, with two differences. The p-value of an eliminated term with o
 coefficients comes from the first three moments of its statistic's null distribution. A factor
 smooth's plot has at most 1,000 curves, for evenly spaced levels.
 }
+\details{
+The summary of a fit that has not converged says so when it is printed.
+}
 \examples{
 fit <- fastgam(weight ~ s(Time) + s(Time, Chick, bs = "fs", k = 5), data = ChickWeight)
 summary(fit)

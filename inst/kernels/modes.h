@@ -178,16 +178,19 @@ FG_ROW void fg_mode_fitted(const fg_cursor *at) {
   fg_put(at, rows->output, 6, row.score);
 
   fg_put_weighted(at, rows->terms, 0, row.deviance);
-  fg_put_weighted(at, rows->terms, 1, row.score * row.score / fg_at_least(row.fisher, FG_TINY));
+  const fg_real pearson = row.score * row.score / fg_at_least(row.fisher, FG_TINY);
+  fg_put_weighted(at, rows->terms, 1, pearson);
   fg_put_if_weighted(at, rows->terms, 2, fg_skew(at->family, at->y, mu));
   fg_put_if_weighted(at, rows->terms, 3,
                      fg_is_foreign(at)
                          ? -0.5 * at->prior * row.deviance
                          : fg_reported_loglik(at->family, at->y, eta, row.deviance, at->prior,
                                               fg_get(at, rows->trials, 0)));
-  /* Rows with no weight left and no bound on eta: the mark of separation. */
-  fg_put_if_weighted(at, rows->terms, 4,
-                     fg_flag((row.fisher < 1e-4) & (variance * at->prior > 1e3), 1));
+  /* Rows with no weight or residual left, and no bound on eta: the mark of separation. */
+  const fg_real adrift =
+      fg_flag((row.fisher < 1e-4) & (pearson < 1e-3) & (variance * at->prior > 1e3), 1);
+  fg_put_if_weighted(at, rows->terms, 4, adrift);
+  fg_put_weighted(at, rows->terms, 6, adrift * row.fisher * variance);
   const int beta = at->variant == FG_COMPOSED && at->family->distribution == FG_BETA;
   fg_put_weighted(at, rows->terms, 5,
                   beta ? 2.0 * fg_least_beta_loss(at->family->shape, at->y) : fg_splat(0));

@@ -21,7 +21,7 @@ static shape shape_of(fg_mode mode, int n_coef, int n_theta) {
   case FG_ADJOINT: return (shape){.sums = n_theta, .scores = 1};
   case FG_CURVATURE: return (shape){.scores = n_coef - 2, .grams = n_coef - 2};
   case FG_SATURATED: return (shape){.sums = 3 + 3 * n_theta};
-  case FG_FITTED: return (shape){.sums = 6, .outputs = 7};
+  case FG_FITTED: return (shape){.sums = 7, .outputs = 7};
   case FG_PREDICT: return (shape){.outputs = n_coef + 1};
   case FG_DETAIL: return (shape){.outputs = 12};
   default: return (shape){0};
