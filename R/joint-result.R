@@ -79,6 +79,9 @@ with_formula_lists <- function(fields, parsed, designs) {
     lapply(parsed$parts, function(part) detach_from_caller(part$formula)),
     lpi = structure(columns, overlap = FALSE)
   )
+  if (!is.null(fields$family[["deviations"]][["deviation"]])) {
+    fields$pred.formula <- with_index_variable(fields$pred.formula)
+  }
   fields$pterms <- each(function(design) detach_from_caller(design$pterms))
   fields$assign <- each(function(design) design$assign)
   fields$xlevels <- each(function(design) stats::.getXlevels(design$pterms, fields$model))

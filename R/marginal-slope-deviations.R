@@ -31,6 +31,18 @@ Predict.matrix.fastgam_deviation.smooth <- function(object, data) {
   deviation_basis(object$knots, data[[object$term]]) %*% object$constraint
 }
 
+# predict.gam(), which vis.gam() calls, evaluates every smooth on the frame of `pred.formula`. New
+# data have no index, so that frame gets one beyond the knots, where the deviation is zero.
+with_index_variable <- function(formula) {
+  terms <- stats::terms(formula)
+  variables <- as.list(attr(terms, "variables"))
+  index <- bquote(rep(1e300, NROW(.(variables[[2]]))))
+  attr(terms, "variables") <- as.call(c(variables, quote((index))))
+  attr(terms, "predvars") <- as.call(c(variables, index))
+  full <- attr(formula, "full")
+  structure(terms, full = if (!is.null(full)) with_index_variable(full))
+}
+
 # Uniform cubic B-splines over `range`, without their constant and linear parts under the law of the
 # sample `x`. They fade to zero at both ends, so the penalty on curvature has no null space.
 deviation_smooth <- function(role, term, size, range, x) {

@@ -14,6 +14,7 @@
 #'
 #' `predict()` gives the columns `q` and `b` for `type = "link"`, the risk given the score for
 #' `"response"`, and the risk averaged over it for `"marginal"`. Only `"response"` needs the score.
+#' `vis.gam()` draws `q` or `b`, but not the risk.
 #'
 #' @param score The score, as a one-sided formula. It should be standard normal at any value of the
 #'   covariates, and one that is far from that overall is an error.
@@ -50,7 +51,8 @@ marginal_slope <- function(score, warp = 0, deviation = 0) {
       score = attr(stats::terms(score), "variables")[[2]],
       sizes = c(warp = size(warp, "warp"), deviation = size(deviation, "deviation")),
       residuals = binary_residuals,
-      rd = binary_draws
+      rd = binary_draws,
+      predict = refuse_foreign_risk
     ),
     class = c("marginal_slope", "general.family", "extended.family", "family")
   )
@@ -65,6 +67,14 @@ binary_residuals <- function(object, type = "deviance", ...) {
     pearson = error *
       sqrt(object$prior.weights / (object$fitted.values * (1 - object$fitted.values))),
     response = error
+  )
+}
+
+# predict.gam() gives a family no score, and would otherwise pass `q` off as the response.
+refuse_foreign_risk <- function(...) {
+  abort(
+    "unsupported",
+    "`vis.gam()` and `predict.gam()` cannot give a marginal-slope model's risk. Use `predict()`."
   )
 }
 

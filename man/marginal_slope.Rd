@@ -32,6 +32,7 @@ in \code{summary()} and \code{plot()} as \code{warp(z)} and \code{deviation(inde
 
 \code{predict()} gives the columns \code{q} and \code{b} for \code{type = "link"}, the risk given the score for
 \code{"response"}, and the risk averaged over it for \code{"marginal"}. Only \code{"response"} needs the score.
+\code{vis.gam()} draws \code{q} or \code{b}, but not the risk.
 }
 \examples{
 set.seed(1)

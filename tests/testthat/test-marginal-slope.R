@@ -136,6 +136,22 @@ test_on_devices("a truth that is not monotone still gives a monotone, converged 
   )
 })
 
+test_that("vis.gam() draws the predictors of a flexible fit", {
+  withr::local_pdf(NULL)
+  d <- joint_data(1000, "slope")
+  fit <- fastgam(list(y ~ s(x), ~ s(z)), marginal_slope(~prs, 6, 5), d)
+  # mgcv warns about its own colour matrix.
+  expect_no_error(suppressWarnings(vis.gam(fit)))
+  expect_error(vis.gam(fit, type = "response"), class = "fastgam_error_unsupported")
+  for (new in list(d[1:20, ], d[1:20, c("x", "z", "prs")])) {
+    expect_equal(
+      mgcv::predict.gam(fit, new, se.fit = TRUE),
+      predict(fit, new, se.fit = TRUE),
+      ignore_attr = TRUE
+    )
+  }
+})
+
 test_that("a score that is not standard normal, and other faults, are named", {
   d <- joint_data(4000, "slope")
   refused <- function(class, message, family, formula = list(y ~ x, ~1)) {
