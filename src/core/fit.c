@@ -20,6 +20,7 @@ typedef struct {
   double tolerance; /* on step' G step / scale */
   double *safe_beta;
   double *trial;
+  double most_weight; /* the largest total that the rows have had */
 
   /* The last outer parameters whose criterion was accepted. */
   double *best_outer;
@@ -83,9 +84,16 @@ static int is_adrift(const fitter *f) {
          c->movement < 1e-7 * length * f->pirls.expansion.total_weight;
 }
 
+/* When separation is complete, every row loses its weight along with its deviance. */
+static int has_collapsed(const fitter *f) {
+  const fg_expansion *at = &f->pirls.expansion;
+  return fabs(at->deviance) < 1e-12 && at->total_weight < 1e-12 * f->most_weight;
+}
+
 static fg_status step(fitter *f, int *moved) {
   *moved = 0;
-  if (f->pirls.stuck) return FG_OK;
+  if (f->pirls.stuck || has_collapsed(f)) return FG_OK;
+  f->most_weight = fmax(f->most_weight, f->pirls.expansion.total_weight);
   f->drift += change(f);
   if (f->control->pcg)
     FG_TRY(fg_step_by_pcg(&f->pirls.criterion, f->pirls.engine, f->pirls.context));
@@ -231,7 +239,7 @@ static fg_status accept(fitter *f, int *retreats) {
   for (*retreats = 0; *retreats < MAX_RETREATS; ++*retreats) {
     FG_TRY(make_exact(f));
     const double margin = 10 * (value_doubt(f) + f->best_doubt) + 1e-6 + 1e-11 * fabs(c->value);
-    if (m == 0 || f->pirls.stuck || c->value <= f->best_value + margin) break;
+    if (m == 0 || f->pirls.stuck || has_collapsed(f) || c->value <= f->best_value + margin) break;
     for (int j = 0; j < m; j++) f->trial[j] = (c->outer[j] + f->best_outer[j]) / 2;
     FG_TRY(move_to(f, f->trial));
   }
@@ -326,7 +334,7 @@ static fg_status converge(fitter *f, fg_fit *fit) {
     FG_TRY(accept(f, &retreats));
     const int adrift = is_adrift(f);
     fit->iterations++;
-    if (f->pirls.stuck) break;
+    if (f->pirls.stuck || has_collapsed(f)) break;
     careful |= retreats > 0 || frozen_rounds >= FROZEN_ITERATIONS;
     FG_TRY(careful ? exact_newton_step(f, &gain) : frozen_search(f, &gain));
     frozen_rounds += theta_change(f) < 0.3;

@@ -9,6 +9,7 @@ separable_data <- function(n = 400) {
 # Each takes the formula and the data of a binary response.
 kinds_of_fit <- list(
   single = function(formula, d, ...) fastgam(formula, binomial(), d, ...),
+  quasi = function(formula, d, ...) fastgam(formula, quasibinomial(), d, ...),
   custom = function(formula, d, ...) {
     family <- custom_family("logit", ~ plogis((2 * y - 1) * eta, log.p = TRUE), ~ plogis(eta))
     fastgam(formula, family, d, ...)
