@@ -146,13 +146,3 @@ deal_to_workers <- function(pool, fun, items, ...) {
     })
   )
 }
-
-# The same when item i is for worker i alone. mirai cannot address one, so each gets them all.
-tell_workers <- function(pool, fun, items) {
-  if (!inherits(pool$cluster, "miraiCluster")) {
-    return(deal_to_workers(pool, fun, items))
-  }
-  ask_workers(pool, on_own_item, fun, stats::setNames(items, pool$workers))
-}
-
-on_own_item <- function(store, fun, items) fun(store, items[[worker_name()]])

@@ -40,7 +40,7 @@ static SEXP ffi_median(SEXP x, SEXP present, SEXP threads) {
   return Rf_ScalarReal(median);
 }
 
-static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads) {
+static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads, SEXP spent) {
   const double *values = ffi_doubles(x, -1);
   const int64_t n = XLENGTH(x);
   const int wanted = Rf_asInteger(threads);
@@ -50,7 +50,8 @@ static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads) {
               "Only finite values can be sorted.");
   const char *names[] = {"values", "count", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
-  double *sorted = REAL(SET_VECTOR_ELT(result, 0, Rf_allocVector(REALSXP, n)));
+  const int reused = TYPEOF(spent) == REALSXP && XLENGTH(spent) >= n;
+  double *sorted = REAL(SET_VECTOR_ELT(result, 0, reused ? spent : Rf_allocVector(REALSXP, n)));
   fg_advise_huge_pages(sorted, sizeof(double) * n);
   ffi_call call;
   ffi_begin(&call, R_NilValue);
@@ -171,7 +172,7 @@ static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
 
 const R_CallMethodDef ffi_columns_entries[] = {
     FFI_ENTRY(ffi_summarise, 2),       FFI_ENTRY(ffi_divided_sum, 3),
-    FFI_ENTRY(ffi_sorted_distinct, 3), FFI_ENTRY(ffi_room_open, 0),
+    FFI_ENTRY(ffi_sorted_distinct, 4), FFI_ENTRY(ffi_room_open, 0),
     FFI_ENTRY(ffi_room_close, 1),      FFI_ENTRY(ffi_order_statistics, 5),
     FFI_ENTRY(ffi_median, 3),          FFI_ENTRY(ffi_text_order, 4),
     FFI_ENTRY(ffi_constant, 3),        {0}};

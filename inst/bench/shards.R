@@ -137,7 +137,7 @@ count_traffic <- function() {
       took <- proc.time()[["elapsed"]] - started
       request <- unserialize(messages[[1]])
       pass <- if (identical(request$fun, pass_store)) request$arguments[[1]]
-      ranking <- c(sort_share, encode_share, share_at, share_in)
+      ranking <- c(sort_share, encode_share, share_blocks, share_at, share_in)
       round <- c(
         full_pass = identical(pass$mode, "newton") && pass$gram && pass$stride == 1,
         knots = any(vapply(ranking, identical, NA, request$fun)),
@@ -147,7 +147,11 @@ count_traffic <- function() {
       assign("rounds", rbind(.(traffic)$rounds, round), .(traffic))
     }
   })
-  suppressMessages(trace("exchange", entry, exit, print = FALSE, where = asNamespace("fastgam")))
+  suppressMessages({
+    trace("exchange", entry, exit, print = FALSE, where = asNamespace("fastgam"))
+    note <- bquote(assign("threads", session$threads, .(traffic)))
+    trace("new_sharded_rows", note, print = FALSE, where = asNamespace("fastgam"))
+  })
 }
 
 time_workers <- function(cluster, files, device) {
@@ -158,13 +162,21 @@ time_workers <- function(cluster, files, device) {
   fit(split(workloads$logistic(8000)$data, 1:8))
   traffic$rounds <- NULL
   shards <- lapply(files, function(file) as.function(list(call("readRDS", file)), baseenv()))
-  time <- seconds(fit(shards))
+  gc()
+  collecting <- gc.time()[3]
+  time <- system.time(fit(shards), gcFirst = FALSE)[["elapsed"]]
+  collecting <- gc.time()[3] - collecting
   rounds <- as.data.frame(traffic$rounds)
   pass <- rounds[rounds$full_pass == 1, ]
   megabytes <- tapply(rounds$bytes, rounds$knots, sum) / 1e6
   cat(
     sprintf("%-5s %d workers, %.0e rows: %6.2f s", device, length(cluster), rows, time),
     sprintf("in %d rounds, %.2f s of it between them\n", nrow(rounds), time - sum(rounds$seconds)),
+    sprintf(
+      "     this process: %d threads, %.2f s collecting garbage\n",
+      traffic$threads,
+      collecting
+    ),
     sprintf("     a pass with X'WX: %.2f s,", median(pass$seconds)),
     sprintf("%.0f kB a worker\n", median(pass$bytes) / 1e3),
     sprintf("     the rounds for knots: %.2f s,", sum(rounds$seconds[rounds$knots == 1])),

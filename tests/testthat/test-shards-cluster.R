@@ -73,6 +73,16 @@ for (kind in cluster_kinds) {
     }
   })
 
+  test_that(paste("a column whose cells take several rounds has the in-memory knots:", kind), {
+    d <- data.frame(x = withr::with_seed(1, round(rlnorm(3e6), 7)))
+    in_session(function(session) {
+      pool <- open_pool(session, cluster, 1)
+      shards <- list_shards(list(d[1:1e6, , drop = FALSE], d[-(1:1e6), , drop = FALSE]), "x")
+      rows <- new_sharded_rows(pool, load_shards(pool, shards, "x"), session)
+      expect_identical(radial_knots(s(x), rows, 1.5), radial_knots(s(x), new_rows(d, 1), 1.5))
+    })
+  })
+
   if (kind == "mirai") {
     test_that("a message that goes to a worker twice over is delivered to another", {
       in_session(function(session) {
