@@ -1,5 +1,5 @@
-/* Dense algebra, which src/algebra provides. Matrices are column-major. Never call these from a
-   parallel region. */
+/* Dense algebra, which src/algebra provides. Matrices are column-major. Large ones are shared among
+   threads, so a parallel region may call these only if fg_algebra_threads() sized it. */
 #ifndef FG_DENSE_H
 #define FG_DENSE_H
 

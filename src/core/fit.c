@@ -225,11 +225,14 @@ static fg_status make_exact(fitter *f) {
   return refresh_adjoint(f);
 }
 
-/* An adjoint that is not fresh serves the gradient, but its term in the value may be wrong. */
+/* An adjoint that is not fresh serves the gradient, but its term in the value may be wrong. One
+   from differences is right only along the Jacobian, so the first order in log|H| is in doubt too.
+ */
 static double value_doubt(const fitter *f) {
   const double term =
       fg_dot(f->pirls.model->p, f->pirls.expansion.adjoint, f->pirls.criterion.step);
-  return doubt(f) + (f->drift > 0 ? fabs(term) / 10 : 0);
+  const double unseen = fg_has_adjoint(&f->pirls) ? 0 : f->pirls.model->p * change(f);
+  return doubt(f) + (unseen + (f->drift > 0 ? fabs(term) : 0)) / 10;
 }
 
 /* Halves the last move in rho until the true criterion is no worse than before it. */

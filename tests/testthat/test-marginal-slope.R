@@ -166,3 +166,15 @@ test_that("a score that is not standard normal, and other faults, are named", {
   expect_error(marginal_slope("prs"), "`score`", class = "fastgam_error_argument")
   expect_error(marginal_slope(~prs, warp = 26), "`warp`", class = "fastgam_error_argument")
 })
+
+test_on_devices("a flexible fit that reaches its optimum says so", {
+  withr::local_seed(1)
+  n <- 20000
+  d <- data.frame(age = runif(n), pc1 = rbeta(n, 3, 3), prs = rnorm(n))
+  slope <- 0.5 + 0.3 * sin(5 * d$pc1)
+  index <- (0.7 * sin(2 * pi * d$age) - 1) * sqrt(1 + slope^2)
+  d$y <- rbinom(n, 1, pnorm(index + slope * (d$prs + 0.15 * sin(1.5 * d$prs))))
+  fit <- fastgam(list(y ~ s(age, k = 14), ~ s(pc1, k = 12)), marginal_slope(~prs, 10, 8), d)
+  expect_true(fit$converged)
+  expect_lt(max(abs(fit$outer.info$grad)), 1e-4)
+})
