@@ -19,10 +19,12 @@ int fg_in_forked_child(void) { return getpid() != loading_process; }
 #ifdef _OPENMP
 int fg_default_threads(void) { return omp_get_max_threads(); }
 int fg_thread_index(void) { return omp_get_thread_num(); }
+static int in_team(void) { return omp_in_parallel(); }
 static int thread_limit(void) { return fg_in_forked_child() ? 1 : omp_get_thread_limit(); }
 #else
 int fg_default_threads(void) { return 1; }
 int fg_thread_index(void) { return 0; }
+static int in_team(void) { return 0; }
 static int thread_limit(void) { return 1; }
 #endif
 
@@ -49,7 +51,9 @@ static blas_query *find_query(const char *name) {
 
 static int algebra_threads = 1;
 
-int fg_algebra_threads(int64_t tasks) { return fg_threads_for(algebra_threads, tasks); }
+int fg_algebra_threads(int64_t tasks) {
+  return in_team() ? 1 : fg_threads_for(algebra_threads, tasks);
+}
 
 /* An OpenBLAS built without threads may have no locks, and any has buffers for only so many. */
 int fg_set_algebra_threads(int threads) {

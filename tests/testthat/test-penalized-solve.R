@@ -95,3 +95,11 @@ test_that("the solver's CUDA kernels compile", {
   skip_without_nvrtc()
   expect_null(compile_module("triangle.cu"))
 })
+
+test_that("a design of many tiles gives one answer at any number of threads", {
+  with(random_problem(30011, 60), {
+    solved <- function(threads) penalized_solve(x, y, weights = w, threads = threads)
+    expect_identical(solved(1), solved(2))
+    expect_close(solved(2)$coefficients, unname(lm.wfit(x, y, w)$coefficients), 1e-10)
+  })
+})
