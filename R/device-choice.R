@@ -54,11 +54,12 @@ engine_device <- function(session, n, margins, family, blocks, passes) {
   radial <- Filter(function(margin) margin$kind == "radial", margins)
   radial_work <- sum(vapply(radial, function(margin) length(margin$coef), 0))
   bytes <- 8 * n * (4 + sum(vapply(margins, function(margin) max(length(margin$x), 1), 0)))
-  row <- row_seconds(family) + 1.2e-11 * nonzeros^2 + 1e-9 * nonzeros
+  row <- row_seconds(family) + 1.8e-11 * nonzeros^2 + 1.5e-9 * nonzeros + 2e-10 * columns
+  busy <- min(session$threads, n / 4000 + 1)
   faster_device(
     "auto",
-    cpu = n * (passes * row + 4e-11 * radial_work) / session$threads^0.8,
-    cuda = 0.015 + 1e-10 * bytes + n * passes * (2e-11 * columns + 3e-14 * columns^2),
+    cpu = n * (passes * row + 4e-11 * radial_work) / busy^0.7 + 6e-8 * passes * columns^2,
+    cuda = 0.003 + 1e-10 * bytes + n * passes * (2e-11 * columns + 3e-14 * columns^2),
     bytes
   )
 }
@@ -67,7 +68,7 @@ engine_device <- function(session, n, margins, family, blocks, passes) {
 triangle_device <- function(device, threads, rows, columns) {
   bytes <- 8 * rows * columns
   work <- rows * columns^2
-  faster_device(device, 7e-11 * work / threads^0.3, 0.01 + 1e-10 * bytes + 3e-12 * work, 0)
+  faster_device(device, 7e-11 * work / threads^0.7, 0.01 + 1e-10 * bytes + 3e-12 * work, 0)
 }
 
 # For `columns` right-hand sides, with factors of `values` numbers and of dimensions `shape`.
