@@ -161,8 +161,10 @@ FG_ROW void meet_quads(const meeting *runs, fg_tile *tile, size_t a_lanes, int p
     const size_t column = at.a_columns[r];
     const double weight = use.adding ? use.w[r] : 1;
     fg_quad own[4] = {{0}}; /* when adding, a's values; otherwise their sums */
-    FG_UNROLL
-    for (size_t i = 0; use.adding && i < a_lanes; i++) own[i] = at.a[4 * r + i] - (fg_quad){0};
+    if (use.adding) {
+      FG_UNROLL
+      for (size_t i = 0; i < a_lanes; i++) own[i] = at.a[4 * r + i] - (fg_quad){0};
+    }
     FG_UNROLL
     for (int k = 0; k < partners; k++) {
       const size_t cell = at.starts[k] + 4 * (at.b_columns[k][r] * at.span + column);
