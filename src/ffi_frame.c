@@ -37,7 +37,8 @@ static SEXP ffi_tabulate(SEXP x, SEXP levels, SEXP threads) {
   ffi_require(size >= 0, "Expected a number of levels.");
   /* Threads' counts lie in different cache lines. */
   const int64_t pitch = size + 16L;
-  const int count = fg_threads_for(threads_for_rows(threads, n), n / pitch);
+  const int most = threads_for_rows(threads, n);
+  const int count = most * pitch > n ? 1 : most;
   int64_t *counts = (int64_t *)S_alloc(count * pitch, sizeof *counts);
   FG_PARALLEL_FOR(count, schedule(static))
   for (int64_t t = 0; t < count; t++) {
