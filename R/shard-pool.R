@@ -52,7 +52,10 @@ close_pool <- function(pool) {
       if (inherits(pool$cluster, "miraiCluster")) {
         call_daemons(pool, dismiss_daemon, pool$key)
       } else {
-        lapply(seq_along(pool$cluster), settle_node, pool = pool, fun = dismiss)
+        # Freeing the rows takes a while, so those that answer do it together.
+        pool$cluster <- pool$cluster[vapply(seq_len(pool$size), settle_node, NA, pool = pool)]
+        pool$size <- length(pool$cluster)
+        exchange(pool, rep(list(pool$key), pool$size), dismiss)
       }
     })
     if (!is.null(pool$restore_delay)) pool$restore_delay()

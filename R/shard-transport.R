@@ -65,11 +65,11 @@ silent_daemons <- function(pool) {
 
 # After a round that was cut short, a socket still holds that round's reply, which the next call on
 # the cluster would take for its own. Reads past it, and says whether the worker is there.
-settle_node <- function(i, pool, fun = answer) {
+settle_node <- function(i, pool) {
   token <- basename(tempfile("token"))
   tryCatch(
     {
-      reply <- parallel::clusterCall(pool$cluster[i], fun, token, pool$key)[[1]]
+      reply <- parallel::clusterCall(pool$cluster[i], identity, token)[[1]]
       while (!identical(reply, token)) {
         reply <- unserialize(pool$cluster[[i]]$con)$value
       }

@@ -69,19 +69,17 @@ unpack_reply <- function(reply) {
 # A function travels with each message, and this one is far shorter than serve().
 call_serve <- function(...) serve(...)
 
-answer <- function(token, key) token
-
-dismiss <- function(token, key) {
+dismiss <- function(key) {
   if (!is.null(stores[[key]]$restore_delay)) {
     stores[[key]]$restore_delay()
   }
   close_store(stores[[key]])
   rm(list = intersect(key, names(stores)), envir = stores)
-  token
+  NULL
 }
 
 dismiss_daemon <- function(key) {
-  dismiss(key, key)
+  dismiss(key)
   identify_daemon()
 }
 

@@ -90,7 +90,7 @@ for (kind in cluster_kinds) {
         message <- pack(list(fun = store_descriptions, arguments = list()))
         # After one message to each worker, the next goes to the one that has served.
         first <- exchange(pool, list(message), serve, pool$key, pool$round <- pool$round + 1)[[1]]
-        exchange(pool, list(NULL), answer, pool$key)
+        exchange(pool, list(NULL), identity)
         second <- redeliver(pool, message)
         expect_setequal(c(unpack_reply(first)$worker, unpack_reply(second)$worker), pool$workers)
         expect_null(redeliver(pool, message))
