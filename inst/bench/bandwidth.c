@@ -1,4 +1,4 @@
-/* Reads a vector once, as fast as this machine can: the yardstick of pcg.R. */
+/* Reads a vector once, as fast as this machine can: a yardstick of pcg.R and passes.R. */
 #include <Rinternals.h>
 
 enum { WIDTH = 32, LINE = 8, AHEAD = 512 };

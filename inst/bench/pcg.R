@@ -10,6 +10,7 @@
 
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "settings.R"))
+source(file.path(dirname(script), "yardstick.R"))
 library(fastgam)
 
 workloads <- list(
@@ -19,22 +20,6 @@ workloads <- list(
   small = list(n = 2000, widths = c(14, 12), r = 20),
   tall = list(n = 1950000, widths = c(14, 12), r = 20)
 )
-
-compile_yardstick <- function() {
-  file.copy(file.path(dirname(script), "bandwidth.c"), tempdir())
-  before <- setwd(tempdir())
-  on.exit(setwd(before))
-  flags <- c("PKG_CFLAGS", "PKG_LIBS")
-  writeLines(paste(flags, "= $(SHLIB_OPENMP_CFLAGS) -march=native -funroll-loops"), "Makevars")
-  stopifnot(tools::Rcmd(c("SHLIB", "bandwidth.c"), stdout = FALSE) == 0)
-  getNativeSymbolInfo("read_all", dyn.load(paste0("./bandwidth", .Platform$dynlib.ext)))
-}
-
-seconds <- function(code) {
-  start <- Sys.time()
-  force(code)
-  as.numeric(Sys.time() - start, units = "secs")
-}
 
 # Columns are correlated, as a spline's are, so that a solve takes a realistic number of steps.
 simulate_rows <- function(n, widths, r) {
@@ -85,7 +70,7 @@ measure <- function(label, rows, device) {
   )
 }
 
-read_all <- compile_yardstick()
+read_all <- compile_yardstick(file.path(dirname(script), "bandwidth.c"), "read_all")
 labels <- grep("=", arguments, value = TRUE, invert = TRUE)
 devices <- setting("devices", c("cpu", if (gpu_info()$available) "cuda"))
 cat(R.version.string, "|", threads, "threads\n")

@@ -9,6 +9,7 @@
 #include "dense.h"
 
 static const double NUDGE = 1e-3;
+static const double BATCH_ENTRIES = 1 << 19;
 
 typedef struct {
   fg_pirls *pirls;
@@ -84,9 +85,14 @@ static fg_status find_rates(workspace *w, int64_t stride) {
   const int by_formula = fg_is_joint(model) ? 0 : model->n_rho;
   w->stride = stride;
   w->inflation = (double)n / (double)fg_sample_size(n, stride);
-  for (int first = 0, end = 0; first < by_formula; first = ++end) {
-    while (end < by_formula && !w->slight[end]) end++;
+  /* A pass revisits all its matrices for every tile of rows, so together they should fit a cache.
+   */
+  const double rows = fg_matrix_rows(model->design);
+  const int most = (int)fmax(4, fmin(by_formula, BATCH_ENTRIES / (rows * rows)));
+  for (int first = 0, end = 0; first < by_formula; first = end) {
+    while (end < by_formula && end < first + most && !w->slight[end]) end++;
     if (end > first) FG_TRY(rates_by_formula(w, first, end - first));
+    if (end == first) end++;
   }
   for (size_t j = by_formula; j < (size_t)model->n_outer; j++) {
     if (w->slight[j]) continue;
@@ -152,7 +158,8 @@ static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
   FG_TRY(fg_arena_status(arena));
   fg_to_raw(pirls->model, 1, c->u, w.raw_u);
   fg_system_raw_form(pirls->expansion.system, pirls->raw_matrix);
-  FG_TRY(row_terms(&w, stride));
+  /* Each parameter costs a Gram matrix, so many of them share a thinner subsample. */
+  FG_TRY(row_terms(&w, stride > 1 ? stride * (int64_t)fmin(4, ceil((double)m / 8)) : 1));
   if (stride > 1 && !mark_slight(&w)) FG_TRY(row_terms(&w, 1));
   /* At the edge of a link's range they do not exist. */
   if (!isfinite(fg_dot(m * m, w.terms, w.terms))) return FG_OK;
