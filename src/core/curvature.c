@@ -20,7 +20,7 @@ typedef struct {
   double *theta_rates; /* and in theta: n_theta by n_outer */
   double *raw_u, *spare_gram, *theta;
   double *terms;
-  int *slight; /* for each outer parameter: the subsample's rates will do */
+  int64_t *strides; /* of the rows from which each outer parameter takes its rates */
 } workspace;
 
 /* For `count` smoothing parameters from `first`. */
@@ -75,7 +75,7 @@ static fg_status add_difference(const workspace *w, size_t j, double nudge) {
   return FG_OK;
 }
 
-/* Finds the rates of every parameter that is not slight. */
+/* Finds the rates of every parameter that has this stride. */
 static fg_status find_rates(workspace *w, int64_t stride) {
   const fg_model *model = w->pirls->model;
   const int64_t n = w->pirls->engine->data.n;
@@ -90,12 +90,12 @@ static fg_status find_rates(workspace *w, int64_t stride) {
   const double rows = fg_matrix_rows(model->design);
   const int most = (int)fmax(4, fmin(by_formula, BATCH_ENTRIES / (rows * rows)));
   for (int first = 0, end = 0; first < by_formula; first = end) {
-    while (end < by_formula && end < first + most && !w->slight[end]) end++;
+    while (end < by_formula && end < first + most && w->strides[end] == stride) end++;
     if (end > first) FG_TRY(rates_by_formula(w, first, end - first));
     if (end == first) end++;
   }
   for (size_t j = by_formula; j < (size_t)model->n_outer; j++) {
-    if (w->slight[j]) continue;
+    if (w->strides[j] != stride) continue;
     memset(w->grams + j * size, 0, sizeof(double) * size);
     memset(w->rates + j * q, 0, sizeof(double) * q);
     memset(w->theta_rates + j * t, 0, sizeof(double) * t);
@@ -113,7 +113,9 @@ static fg_status row_terms(workspace *w, int64_t stride) {
   const size_t p = model->p;
   const size_t m = model->n_outer;
   const size_t t = fg_n_theta(model);
-  FG_TRY(find_rates(w, stride));
+  /* The traces spoil the matrices, so even a subsample's are found anew. */
+  if (stride > 1) FG_TRY(find_rates(w, stride));
+  FG_TRY(find_rates(w, 1));
 
   double *unused_traces = pirls->vectors;
   fg_system_traces(pirls->expansion.system, (int)m, c->parts, w->grams, unused_traces, w->terms);
@@ -129,16 +131,17 @@ static fg_status row_terms(workspace *w, int64_t stride) {
   return FG_OK;
 }
 
-/* Returns whether they all are. */
-static int mark_slight(const workspace *w) {
+/* Gives all the rows to each parameter whose term is not slight. Returns whether there is one. */
+static int widen_strides(const workspace *w) {
   const fg_criterion *c = &w->pirls->criterion;
   const int m = c->model->n_outer;
-  int all = 1;
+  int any = 0;
   for (int j = 0; j < m; j++) {
-    w->slight[j] = fabs(w->terms[j + j * m]) <= 0.02 * fabs(c->hessian[j + j * c->size]) + 1e-5;
-    all &= w->slight[j];
+    if (fabs(w->terms[j + j * m]) <= 0.02 * fabs(c->hessian[j + j * c->size]) + 1e-5) continue;
+    w->strides[j] = 1;
+    any = 1;
   }
-  return all;
+  return any;
 }
 
 static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
@@ -154,13 +157,15 @@ static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
                  .spare_gram = fg_take_dirty(arena, size, sizeof(double)),
                  .theta = fg_doubles(arena, m),
                  .terms = fg_doubles(arena, m * m),
-                 .slight = fg_take(arena, m, sizeof(int))};
+                 .strides = fg_take(arena, m, sizeof(int64_t))};
   FG_TRY(fg_arena_status(arena));
   fg_to_raw(pirls->model, 1, c->u, w.raw_u);
   fg_system_raw_form(pirls->expansion.system, pirls->raw_matrix);
   /* Each parameter costs a Gram matrix, so many of them share a thinner subsample. */
-  FG_TRY(row_terms(&w, stride > 1 ? stride * (int64_t)fmin(4, ceil((double)m / 8)) : 1));
-  if (stride > 1 && !mark_slight(&w)) FG_TRY(row_terms(&w, 1));
+  if (stride > 1) stride *= (int64_t)fmin(4, ceil((double)m / 8));
+  for (size_t j = 0; j < m; j++) w.strides[j] = stride;
+  FG_TRY(row_terms(&w, stride));
+  if (stride > 1 && widen_strides(&w)) FG_TRY(row_terms(&w, stride));
   /* At the edge of a link's range they do not exist. */
   if (!isfinite(fg_dot(m * m, w.terms, w.terms))) return FG_OK;
   for (size_t k = 0; k < m; k++) {

@@ -144,9 +144,9 @@ static int saturated_is_stale(const fitter *f, double limit) {
   return stale;
 }
 
-/* The subsample's Gram matrix steers until eta is within about 0.001. A search on the true one then
-   leaves rho so near its end that one adjoint pass will serve. */
-static fg_status leave_subsample(fitter *f) {
+/* The subsample's Gram matrix steers until eta is within about 0.001. A search on the true one,
+   from `start` again, then leaves rho so near its end that one adjoint pass will serve. */
+static fg_status leave_subsample(fitter *f, const double *start) {
   fg_criterion *c = &f->pirls.criterion;
   int moved = 0;
   FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
@@ -154,6 +154,10 @@ static fg_status leave_subsample(fitter *f) {
   FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
   FG_TRY(step(f, &moved));
   FG_TRY(settle(f, change, 0.05));
+  memcpy(f->best_outer, c->outer, sizeof(double) * c->model->n_outer);
+  memcpy(f->trial, c->outer, sizeof(double) * c->model->n_outer);
+  memcpy(f->trial, start, sizeof(double) * c->model->n_rho);
+  FG_TRY(move_to(f, f->trial));
   return fg_search_minimise(&f->search, c, f->pirls.context);
 }
 
@@ -169,7 +173,7 @@ static fg_status approach(fitter *f, int64_t stride, const double *beta, const d
   memcpy(f->trial + n_rho, theta, theta_bytes);
   f->pirls.coasting = !fresh && fg_can_coast(&f->pirls);
   FG_TRY(fg_pirls_begin(&f->pirls, stride, beta, f->safe_beta, f->trial));
-  if (f->pirls.coasting) return leave_subsample(f);
+  if (f->pirls.coasting) return leave_subsample(f, start);
   if (fresh) FG_TRY(settle(f, change, 0.15));
   for (int i = 1;; i++) {
     int moved = 0;
@@ -327,6 +331,7 @@ static fg_status extrapolate(fitter *f) {
 static fg_status converge(fitter *f, fg_fit *fit) {
   int careful = 0;
   int frozen_rounds = 0;
+  int routs = 0;
 
   f->best_value = f->drift = INFINITY;
   f->searched = f->has_last = 0;
@@ -347,7 +352,8 @@ static fg_status converge(fitter *f, fg_fit *fit) {
       fit->converged = 1;
       break;
     }
-    if (retreats == MAX_RETREATS) break;
+    /* Back where it was and still no better: the old value was wrong, which may happen once. */
+    if (retreats == MAX_RETREATS && ++routs > 1) break;
     if (!careful && f->pirls.model->design->n_levels > 0 && !f->pirls.model->constant_weights)
       FG_TRY(extrapolate(f));
     /* Slow steps show that X'WX has changed enough to need another round anyway. */

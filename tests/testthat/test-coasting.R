@@ -35,3 +35,14 @@ test_on_devices("levels that the subsample lacks are kept, and true aliasing is 
     expect_same_optimum(function() fastgam(formula, poisson(), d), deparse(formula))
   }
 })
+
+test_on_devices("the Hessian is right when only some parameters need all the rows", {
+  n <- 61000
+  d <- with_seed(4, {
+    d <- data.frame(x = runif(n), z = runif(n), g = factor(sample(60, n, TRUE, prob = (1:60)^-2)))
+    transform(d, y = rbinom(n, 1, plogis(2 * sin(5 * x) + 3 * z^3 + rnorm(60)[g] - 6)))
+  })
+  hessian <- function() fastgam(y ~ s(x) + s(g, bs = "re") + s(z), binomial(), d)$outer.info$hess
+  plain <- with_replaced("subsample_stride", function(...) 1, hessian())
+  expect_lt(max(abs(hessian() - plain) / tcrossprod(sqrt(diag(plain)))), 0.02)
+})
