@@ -4,7 +4,7 @@
 
 #include "pass.h"
 
-enum { FG_BLOCK_THREADS = 256, FG_RADIAL_COLUMNS = 32 };
+enum { FG_BLOCK_THREADS = 256, FG_RADIAL_COLUMNS = 32, FG_FEW_PREDICTORS = 2 };
 
 /* The rows of a tile: positions [first, first + count) of the subsample with this stride. A tile
    is column-major, with columns `ld` apart. */
@@ -19,6 +19,13 @@ typedef struct {
   int64_t ld;
   int kept;
 } fg_device_margin;
+
+/* The linear predictors that are summed as a tile is built: none, or up to FG_FEW_PREDICTORS. */
+typedef struct {
+  int count, columns;
+  const double *coef;
+  double *eta;
+} fg_predictors;
 
 /* As in fg_data, a NULL column has its default value. */
 typedef struct {

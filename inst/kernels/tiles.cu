@@ -45,9 +45,10 @@ FG_ROW double nonzero(const located &at, int j) {
   return sum;
 }
 
-/* Writes a block, zeros and all, so that each of a warp's stores fills whole lines of memory. */
+/* Writes a block, zeros and all, so that each of a warp's stores fills whole lines of memory. The
+   first block starts the predictors, and the others add to them. */
 extern "C" __global__ void fg_build(fg_span span, const fg_device_margin *margins, fg_block block,
-                                    double *__restrict__ tile) {
+                                    double *__restrict__ tile, fg_predictors predictors) {
   enum { FEW = 4 };
   const int64_t i = thread_row();
   if (i >= span.count) return;
@@ -63,7 +64,9 @@ extern "C" __global__ void fg_build(fg_span span, const fg_device_margin *margin
   for (int k = 0; k < FEW; k++) few[k] = width <= FEW && k < width ? nonzero(inner, k) : 0;
 
   double *out = tile + i + block.first * span.ld;
-  for (int choice = 0; choice < block.columns / columns; choice++, out += columns * span.ld) {
+  const double *__restrict__ coef = predictors.coef + block.first;
+  double eta[FG_FEW_PREDICTORS] = {0};
+  for (int choice = 0; choice < block.columns / columns; choice++) {
     double factor = 1;
     for (int m = last - 1, rest = choice; m >= 0; m--) {
       const fg_margin *basis = &outer[m].margin->basis;
@@ -77,8 +80,19 @@ extern "C" __global__ void fg_build(fg_span span, const fg_device_margin *margin
       FG_UNROLL
       for (int f = 0; f < FEW; f++) value = k == f ? few[f] : value;
       if (width > FEW && k >= 0 && k < width && factor != 0) value = nonzero(inner, k);
-      out[j * span.ld] = factor * value;
+      out[j * span.ld] = value *= factor;
+      FG_UNROLL
+      for (int e = 0; e < FG_FEW_PREDICTORS; e++) {
+        if (e < predictors.count) eta[e] += value * coef[j + e * predictors.columns];
+      }
     }
+    out += columns * span.ld;
+    coef += columns;
+  }
+  FG_UNROLL
+  for (int e = 0; e < FG_FEW_PREDICTORS; e++) {
+    double *to = predictors.eta + i + e * span.ld;
+    if (e < predictors.count) *to = block.first == 0 ? eta[e] : *to + eta[e];
   }
 }
 

@@ -83,7 +83,7 @@ static fg_module_key row_key(const fg_data *data, fg_mode mode, fg_arena *arena)
     (void)snprintf(definitions, size, "#define FG_VARIANT %d\n#define FG_MODE %d\n%s", variant,
                    mode, custom);
   }
-  return (fg_module_key){"rows.cu", definitions, fg_gpu.architecture};
+  return (fg_module_key){"rows.cu", definitions ? definitions : "", fg_gpu.architecture};
 }
 
 fg_status fg_load_row_kernel(const fg_engine *engine, fg_mode mode, fg_context *context,

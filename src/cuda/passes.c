@@ -72,15 +72,20 @@ static int64_t tile_rows(plan *p, int64_t rows) {
   return (each + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
+/* With its linear predictors. */
 static fg_status build_tile(plan *p, fg_context *context, fg_span span) {
   fg_resident *resident = p->engine->state;
+  const int q = p->pass->design->columns;
+  const int n_coef = p->pass->n_coef;
+  fg_predictors fused = {n_coef <= FG_FEW_PREDICTORS ? n_coef : 0, q, p->coef, p->eta};
   for (int b = 0; b < p->pass->design->n_blocks; b++) {
     fg_block block = p->pass->design->blocks[b];
     FG_TRY(fg_resident_prepare(resident, context, &block, span));
     FG_TRY(fg_gpu_launch(context, resident->kernels->build, fg_row_grid(span.count),
-                         (void *[]){&span, &resident->device_margins, &block, &p->tile}));
+                         (void *[]){&span, &resident->device_margins, &block, &p->tile, &fused}));
   }
-  return FG_OK;
+  return fg_gpu_gemm(context, 0, (int)span.count, n_coef - fused.count, q, p->tile, (int)span.ld,
+                     p->coef, q, 0, p->eta, (int)span.ld);
 }
 
 /* Adds to the lower triangle of Gram matrix k, from the tile and its weighted copy. */
@@ -143,7 +148,6 @@ static fg_status run_tile(plan *p, fg_context *context, fg_span rows) {
   }
   FG_TRY(fg_window_move(&resident->window, p->engine, &read, context, &span));
   FG_TRY(build_tile(p, context, span));
-  FG_TRY(fg_gpu_gemm(context, 0, count, pass->n_coef, q, p->tile, ld, p->coef, q, 0, p->eta, ld));
   if (pass->form) {
     FG_TRY(fg_gpu_gemm(context, 0, count, q, q, p->tile, ld, p->form, q, 0, p->product, ld));
     FG_TRY(fg_gpu_launch(context, kernels->row_dots, grid,
