@@ -85,7 +85,7 @@ void fg_spline_locate(const fg_cpu_margin *margin, int64_t first, int count, uin
   const fg_margin basis = margin->basis;
   const fg_cell_guide guide = margin->guide;
   double inputs[FG_TILE + 8];
-  int places[FG_TILE + 1];
+  int places[FG_TILE + 1] = {0};
   int left = 0;
   for (int r = 0; r < count; r++) inputs[r] = fg_spline_input(&basis, first + r);
   for (int r = 0; r < count; r++) {

@@ -6,7 +6,7 @@
 #include "transpose.h"
 
 /* The doubles in a row of tile->partial, and the columns in a strip. */
-enum { PARTIAL = FG_LANES > 4 ? FG_LANES : 4, STRIP = 3 * FG_LANES };
+enum { PARTIAL = FG_LANES >= 8 ? 8 : 4, STRIP = 3 * FG_LANES };
 
 static void clear_partial(fg_tile *tile) {
   for (size_t i = 0; i < (size_t)PARTIAL * FG_TILE; i += FG_LANES)
