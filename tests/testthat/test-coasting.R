@@ -1,9 +1,13 @@
 expect_same_optimum <- function(fit, label) {
   quick <- fit()
   plain <- with_replaced("subsample_stride", function(...) 1, fit())
-  expect_true(quick$converged, label)
+  testthat::expect_true(quick$converged, label)
   expect_close(quick$gcv.ubre, plain$gcv.ubre, 1e-7, label)
-  expect_lt(sqrt(mean((quick$linear.predictors - plain$linear.predictors)^2)), 1e-4, label)
+  testthat::expect_lt(
+    sqrt(mean((quick$linear.predictors - plain$linear.predictors)^2)),
+    1e-4,
+    label
+  )
   expect_close(AIC(quick) - AIC(plain) + 1, 1, 0.05, label)
 }
 
@@ -45,4 +49,16 @@ test_on_devices("the Hessian is right when only some parameters need all the row
   hessian <- function() fastgam(y ~ s(x) + s(g, bs = "re") + s(z), binomial(), d)$outer.info$hess
   plain <- with_replaced("subsample_stride", function(...) 1, hessian())
   expect_lt(max(abs(hessian() - plain) / tcrossprod(sqrt(diag(plain)))), 0.02)
+})
+
+test_that("cells, patches and coasting give the same bits on any number of threads", {
+  d <- simulate_data(140000, binomial())
+  d$tied <- round(d$v, 2)
+  formula <- y ~ f + s(u) + s(tied) + s(x, z, xt = list(max.knots = 500))
+  fits <- lapply(1:3, function(threads) {
+    fit <- fastgam(formula, binomial(), d, device = "cpu", threads = threads)
+    fit[c("coefficients", "Vc", "hat")]
+  })
+  expect_identical(fits[[2]], fits[[1]])
+  expect_identical(fits[[3]], fits[[1]])
 })
