@@ -219,6 +219,11 @@ static fg_status refresh_adjoint(fitter *f) {
   return fg_pirls_adjoint(&f->pirls);
 }
 
+/* What the criterion's step adds to log|H|, to first order. */
+static double adjoint_term(const fitter *f) {
+  return fabs(fg_dot(f->pirls.model->p, f->pirls.expansion.adjoint, f->pirls.criterion.step));
+}
+
 /* Makes the criterion's value and gradient at the current rho those of the true model. */
 static fg_status make_exact(fitter *f) {
   /* The first value is compared with no other, and its doubt widens the next comparison. Each of
@@ -226,6 +231,10 @@ static fg_status make_exact(fitter *f) {
   const double size = fmax(1, f->pirls.model->design->n_levels / 1e3);
   FG_TRY(settle(f, doubt, isfinite(f->best_value) ? 1e-3 : 3e-2 * size * size));
   for (int i = 0; i < 5 && saturated_is_stale(f, 1e-4); i++) FG_TRY(fg_pirls_saturated(&f->pirls));
+  FG_TRY(refresh_adjoint(f));
+  /* Near the flexible model's barrier, log|H| moves sharply over steps that are otherwise slight. */
+  if (fg_has_adjoint(&f->pirls) || adjoint_term(f) < 3e-3) return FG_OK;
+  FG_TRY(settle(f, adjoint_term, 1e-4));
   return refresh_adjoint(f);
 }
 
@@ -233,10 +242,8 @@ static fg_status make_exact(fitter *f) {
    from differences is right only along the Jacobian, so the first order in log|H| is in doubt too.
  */
 static double value_doubt(const fitter *f) {
-  const double term =
-      fg_dot(f->pirls.model->p, f->pirls.expansion.adjoint, f->pirls.criterion.step);
   const double unseen = fg_has_adjoint(&f->pirls) ? 0 : f->pirls.model->p * change(f);
-  return doubt(f) + (unseen + (f->drift > 0 ? fabs(term) : 0)) / 10;
+  return doubt(f) + (unseen + (f->drift > 0 ? adjoint_term(f) : 0)) / 10;
 }
 
 /* Halves the last move in rho until the true criterion is no worse than before it. */
