@@ -6,6 +6,7 @@
 #include "dense.h"
 #include "pcg_step.h"
 #include "search.h"
+#include "secant.h"
 
 /* After this many frozen searches the rows' curvature evidently matters. */
 enum { FROZEN_ITERATIONS = 6, MAX_PIRLS_STEPS = 100, MAX_RETREATS = 25, MAX_APPROACHES = 10 };
@@ -16,6 +17,7 @@ enum { MAX_RESTARTS = 3, MAX_RESTART_SIZE = 500 };
 typedef struct {
   fg_pirls pirls;
   fg_search search;
+  fg_secant secant;
   const fg_control *control;
   double tolerance; /* on step' G step / scale */
   double *safe_beta;
@@ -25,10 +27,6 @@ typedef struct {
   /* The last outer parameters whose criterion was accepted. */
   double *best_outer;
   double best_value, best_doubt;
-
-  /* The last Newton step's starting point and its gradient, once there has been one. */
-  double *last_outer, *last_gradient;
-  int has_last;
 
   /* How far the model has moved since the adjoint pass. */
   double *adjoint_traces;
@@ -232,7 +230,8 @@ static fg_status make_exact(fitter *f) {
   FG_TRY(settle(f, doubt, isfinite(f->best_value) ? 1e-3 : 3e-2 * size * size));
   for (int i = 0; i < 5 && saturated_is_stale(f, 1e-4); i++) FG_TRY(fg_pirls_saturated(&f->pirls));
   FG_TRY(refresh_adjoint(f));
-  /* Near the flexible model's barrier, log|H| moves sharply over steps that are otherwise slight. */
+  /* Near the flexible model's barrier, log|H| moves sharply over steps that are otherwise slight.
+   */
   if (fg_has_adjoint(&f->pirls) || adjoint_term(f) < 3e-3) return FG_OK;
   FG_TRY(settle(f, adjoint_term, 1e-4));
   return refresh_adjoint(f);
@@ -265,34 +264,15 @@ static fg_status accept(fitter *f, int *retreats) {
   return FG_OK;
 }
 
-/* Where the rows' terms of the Hessian cannot be had, steps may overshoot again and again. The
-   change in the gradient over the last one shows the curvature that was missing. */
-static void add_secant_curvature(fitter *f) {
-  fg_criterion *c = &f->pirls.criterion;
-  const int m = c->model->n_outer;
-  double *missing = f->last_gradient;
-  double along = 0;
-  double largest = 0;
-  for (int j = 0; f->has_last && j < m; j++) {
-    missing[j] = c->gradient[j] - missing[j];
-    for (int k = 0; k < m; k++)
-      missing[j] -= c->hessian[j + k * c->size] * (c->outer[k] - f->last_outer[k]);
-    along += missing[j] * (c->outer[j] - f->last_outer[j]);
-    largest = fmax(largest, c->hessian[j + j * c->size]);
-  }
-  for (int j = 0; along > 0 && fg_dot(m, missing, missing) < 10 * largest * along && j < m; j++) {
-    for (int k = 0; k < m; k++) c->hessian[j + k * c->size] += missing[j] * missing[k] / along;
-  }
-  memcpy(f->last_outer, c->outer, sizeof(double) * m);
-  memcpy(f->last_gradient, c->gradient, sizeof(double) * m);
-  f->has_last = 1;
-}
-
 static fg_status exact_newton_step(fitter *f, double *gain) {
   fg_criterion *c = &f->pirls.criterion;
   fg_criterion_derivatives(c);
   FG_TRY(fg_add_row_curvature(&f->pirls, 1));
-  if (c->model->method == FG_GCV || !fg_has_adjoint(&f->pirls)) add_secant_curvature(f);
+  if (!fg_has_adjoint(&f->pirls)) {
+    fg_secant_from_all(&f->secant, c);
+  } else if (c->model->method == FG_GCV) {
+    fg_secant_from_last(&f->secant, c);
+  }
   FG_TRY(fg_search_direction(&f->search, c, gain));
   for (int j = 0; j < f->pirls.model->n_outer; j++)
     f->trial[j] = c->outer[j] + f->search.direction[j];
@@ -341,7 +321,7 @@ static fg_status converge(fitter *f, fg_fit *fit) {
   int routs = 0;
 
   f->best_value = f->drift = INFINITY;
-  f->searched = f->has_last = 0;
+  f->searched = f->secant.has_last = 0;
   while (fit->iterations < f->control->max_iterations) {
     int retreats = 0;
     int moved = 0;
@@ -454,8 +434,7 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
               .tolerance = control->tolerance * control->tolerance * (double)engine->data.n,
               .safe_beta = fg_doubles(arena, model->p),
               .trial = fg_doubles(arena, model->n_outer),
-              .last_outer = fg_doubles(arena, model->n_outer),
-              .last_gradient = fg_doubles(arena, model->n_outer),
+              .secant = fg_secant_new(model->n_outer, arena),
               .best_outer = fg_doubles(arena, model->n_outer),
               .last_end = fg_doubles(arena, model->n_outer),
               .last_move = fg_doubles(arena, model->n_outer),

@@ -178,3 +178,14 @@ test_on_devices("a flexible fit that reaches its optimum says so", {
   expect_true(fit$converged)
   expect_lt(max(abs(fit$outer.info$grad)), 1e-4)
 })
+
+test_on_devices("a flexible fit converges where its splines press on the barrier", {
+  for (seed in c(10, 26)) {
+    withr::local_seed(seed)
+    d <- data.frame(x = runif(400), z = runif(400), prs = rnorm(400), w = rexp(400))
+    score <- d$prs + (seed == 10) * sin(2 * d$prs)
+    d$y <- as.numeric(sin(5 * d$x) + 1.1 * rnorm(400) + score / 2 > 0)
+    family <- marginal_slope(~prs, 3 + seed %% 3, 5)
+    expect_true(fastgam(list(y ~ s(x), ~1), family, d, weights = w)$converged)
+  }
+})

@@ -1,0 +1,73 @@
+#include "secant.h"
+
+#include <string.h>
+
+#include "dense.h"
+
+fg_secant fg_secant_new(int n_outer, fg_arena *arena) {
+  const size_t m = n_outer;
+  return (fg_secant){.last_outer = fg_doubles(arena, m),
+                     .last_gradient = fg_doubles(arena, m),
+                     .learned = fg_doubles(arena, m * m),
+                     .expected = fg_doubles(arena, m)};
+}
+
+/* Turns the last point into the step from it, its gradient into the change over that step, and
+   sets the change that the Hessian expects. */
+static void take_differences(fg_secant *secant, const fg_criterion *c) {
+  const int m = c->model->n_outer;
+  for (int j = 0; j < m; j++) {
+    secant->last_outer[j] = c->outer[j] - secant->last_outer[j];
+    secant->last_gradient[j] = c->gradient[j] - secant->last_gradient[j];
+  }
+  for (size_t j = 0; j < (size_t)m; j++)
+    secant->expected[j] = fg_dot(m, c->hessian + j * c->size, secant->last_outer);
+}
+
+static void add_square(const fg_criterion *c, const double *v, double weight, double *to, int ld) {
+  const int m = c->model->n_outer;
+  fg_gemm("NT", m, m, 1, weight, v, m, v, m, 1, to, ld);
+}
+
+static void remember(fg_secant *secant, const fg_criterion *c) {
+  memcpy(secant->last_outer, c->outer, sizeof(double) * c->model->n_outer);
+  memcpy(secant->last_gradient, c->gradient, sizeof(double) * c->model->n_outer);
+  secant->has_last = 1;
+}
+
+void fg_secant_from_last(fg_secant *secant, fg_criterion *c) {
+  const int m = c->model->n_outer;
+  if (secant->has_last) {
+    double *missing = secant->last_gradient;
+    double largest = 0;
+    take_differences(secant, c);
+    for (int j = 0; j < m; j++) {
+      missing[j] -= secant->expected[j];
+      largest = fmax(largest, c->hessian[j + j * c->size]);
+    }
+    const double along = fg_dot(m, missing, secant->last_outer);
+    if (along > 0 && fg_dot(m, missing, missing) < 10 * largest * along)
+      add_square(c, missing, 1 / along, c->hessian, c->size);
+  }
+  remember(secant, c);
+}
+
+/* The BFGS update, of which only the difference from the criterion's own Hessian is kept. */
+void fg_secant_from_all(fg_secant *secant, fg_criterion *c) {
+  const int m = c->model->n_outer;
+  if (secant->has_last) {
+    take_differences(secant, c);
+    fg_gemv("N", m, m, 1, secant->learned, secant->last_outer, 1, secant->expected);
+    const double found = fg_dot(m, secant->last_gradient, secant->last_outer);
+    const double expected = fg_dot(m, secant->expected, secant->last_outer);
+    if (found > 0) add_square(c, secant->last_gradient, 1 / found, secant->learned, m);
+    if (found > 0 && expected > 0)
+      add_square(c, secant->expected, -1 / expected, secant->learned, m);
+  } else {
+    memset(secant->learned, 0, sizeof(double) * m * m);
+  }
+  for (int k = 0; k < m; k++) {
+    for (int j = 0; j < m; j++) c->hessian[j + k * c->size] += secant->learned[j + k * m];
+  }
+  remember(secant, c);
+}
