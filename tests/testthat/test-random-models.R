@@ -46,18 +46,20 @@ spoilers <- list(
   function(d) d[order(d$x), ]
 )
 
-# On evenly spaced knots, rounding decides which of a few "ts" penalties gam() builds. This changes
-# the last bits of x until it builds the one that the fit has.
+# On evenly spaced knots, rounding decides which of a few thin-plate bases gam() builds. They differ
+# in the units of `sp`, and for "ts" in the penalty. This changes the last bits of x until gam()
+# builds the one that the fit has.
 rounded_alike <- function(d, fit) {
-  if (!inherits(fit$smooth[1][[1]], "ts.smooth")) {
+  own <- fit$smooth[1][[1]]
+  if (!inherits(own, c("tprs.smooth", "ts.smooth")) || own$term[1] != "x" || nrow(own$Xu) > 101) {
     return(d)
   }
-  spec <- mgcv::interpret.gam(~ s(x, bs = "ts"))$smooth.spec[[1]]
+  scaled <- function(data, factor) replace(data, "x", list(factor * data$x))
   builds_it <- function(factor) {
-    smooth <- mgcv::smoothCon(spec, data.frame(x = factor * fit$model$x))[[1]]
-    abs(smooth$S.scale / fit$smooth[[1]]$S.scale - 1) < 1e-5
+    setup <- mgcv::gam(fit$formula, data = scaled(d[rownames(fit$model), ], factor), fit = FALSE)
+    abs(setup$smooth[[1]]$S.scale / own$S.scale - 1) < 1e-5
   }
-  replace(d, "x", list(d$x * Find(builds_it, 1 + 0:100 * .Machine$double.eps)))
+  scaled(d, Find(builds_it, 1 + 0:100 * .Machine$double.eps))
 }
 
 check_random_model <- function(seed) {
