@@ -102,7 +102,7 @@ extreme_nodes <- function(proposal) {
 }
 
 lattice_rule <- function(proposal, count) {
-  points <- (korobov_lattice(count, length(proposal)) + 0.5) / count
+  points <- (fold_lattice(korobov_lattice(count, length(proposal))) + 0.5) / count
   # Tempering widens the proposal, to reach rough fits of little weight and much variance.
   # Each axis pays for it in effective sample size, so many axes get less.
   power <- 1 - min(0.6, 1.5 / length(proposal))
@@ -111,6 +111,19 @@ lattice_rule <- function(proposal, count) {
     nodes = vapply(axes, function(axis) axis$rho, numeric(count)),
     log_ratios = Reduce(`+`, lapply(axes, function(axis) axis$log_ratio))
   )
+}
+
+# In many dimensions a lattice's first point, with every term at its roughest, makes the terms seem
+# to vary together. Shifting each axis breaks that up, and folding it makes the integrand periodic,
+# as a lattice needs. Each axis still takes every value once.
+fold_lattice <- function(points) {
+  count <- nrow(points)
+  if (ncol(points) < 4) {
+    return(points)
+  }
+  shifts <- floor(count * ((seq_len(ncol(points)) * (sqrt(5) - 1) / 2) %% 1))
+  doubled <- 2 * ((points + rep(shifts, each = count)) %% count)
+  pmin(doubled, 2 * count - 1 - doubled)
 }
 
 # The points i (1, a, a^2, ...) mod `count`, for the best of up to 100 multipliers a.

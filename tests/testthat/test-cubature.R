@@ -289,7 +289,7 @@ test_that("batches and single refits agree", {
 })
 
 test_that("nodes are added while the effective sample size is poor", {
-  d <- cubature_data(quote(5 * exp(-200 * (x - 0.5)^2) * (1 + z)), gaussian(), n = 1000)
+  d <- cubature_data(quote(3 * exp(-200 * (x - 0.5)^2) * (1 + z)), gaussian(), n = 1000)
   fit <- fastgam(y ~ s(x, z, bs = "ad", k = 10, m = 4), data = d)
   covariance <- cubature_covariance(fit)
   expect_gt(nrow(attr(covariance, "nodes")), 127)
@@ -299,7 +299,7 @@ test_that("nodes are added while the effective sample size is poor", {
 
 test_that("a lattice takes each value once along each axis", {
   for (count in c(7, 12, 127, 1000)) {
-    points <- korobov_lattice(count, 4)
+    points <- fold_lattice(korobov_lattice(count, 4))
     expect_true(all(apply(points, 2, sort) == seq_len(count) - 1))
   }
 })
