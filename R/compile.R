@@ -6,6 +6,8 @@ compiled$libraries <- 0L
 kernel_sources <- function() {
   if (is.null(compiled$sources)) {
     files <- list.files(system.file("kernels", package = "fastgam"), full.names = TRUE)
+    # The caches' keys follow this order, so it must not follow the locale.
+    files <- sort(files, method = "radix")
     texts <- vapply(files, function(file) readChar(file, file.size(file), useBytes = TRUE), "")
     compiled$sources <- stats::setNames(texts, basename(files))
   }
