@@ -379,14 +379,14 @@ static fg_status converge_elsewhere(fitter *f, fg_fit *rival) {
 
 /* The criterion can have several optima: a term may be straight or curved, and of two that overlap
    either may do the work. Looking for another takes no pass unless one is found. */
-static fg_status seek_better_optimum(fitter *f, fg_fit *fit) {
+static fg_status seek_better_optimum(fitter *f, int from_below, fg_fit *fit) {
   fg_criterion *c = &f->pirls.criterion;
   if (c->model->n_rho == 0 || c->model->p > MAX_RESTART_SIZE) return FG_OK;
   for (int i = 0; i < MAX_RESTARTS && fit->converged && !f->pirls.confined && !is_adrift(f); i++) {
     const double target = c->value - 1e-5;
     memcpy(f->home_beta, c->beta, sizeof(double) * c->model->p);
     memcpy(f->home_outer, c->outer, sizeof(double) * c->model->n_outer);
-    FG_TRY(fg_search_again(&f->search, c, f->pirls.context));
+    FG_TRY(fg_search_again(&f->search, c, from_below, f->pirls.context));
     const double benefit = scaled_movement(f) > 1e-2 ? fmin(doubt(f), 0.5) : 0;
     if (!(c->value < target + benefit)) return move_to(f, f->home_outer);
 
@@ -459,7 +459,10 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   FG_TRY(converge(&f, fit));
   if (fit->boundary && engine->data.family.variant == FG_COMPOSED)
     FG_TRY(converge_from_within(&f, fit));
-  FG_TRY(seek_better_optimum(&f, fit));
+  FG_TRY(seek_better_optimum(&f, 0, fit));
+  /* ML's optima can be far apart and each well determined, and a subsample may lead to the
+   * smoother. */
+  if (model->method == FG_ML && control->stride > 1) FG_TRY(seek_better_optimum(&f, 1, fit));
   return report(&f, fit);
 }
 

@@ -13,6 +13,8 @@ static const double THETA_REACH = 1;
 static const double LOOSE_CURVATURE = 0.7;
 /* Below the first guess by this much, a term is free enough to take work from its rivals. */
 static const double RESTART_DROP = 3;
+/* And by this much, it is all but unpenalised. */
+static const double DEEP_DROP = 12;
 enum { MAX_STEPS = 200, MAX_HALVINGS = 20 };
 
 void fg_search_init(fg_search *search, int n_outer, const double *centre, fg_arena *arena) {
@@ -153,14 +155,15 @@ fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *con
   return FG_OK;
 }
 
-fg_status fg_search_again(fg_search *search, fg_criterion *c, fg_context *context) {
+fg_status fg_search_again(fg_search *search, fg_criterion *c, int from_below, fg_context *context) {
   const int m = c->model->n_outer;
   int loose = 0;
   memcpy(search->origin, c->outer, sizeof(double) * m);
   memcpy(search->trial, c->outer, sizeof(double) * m);
   for (int j = 0; j < c->model->n_rho; j++) {
-    if (curvature(c, j, j) >= LOOSE_CURVATURE) continue;
-    search->trial[j] = search->centre[j] - RESTART_DROP;
+    if (!from_below && curvature(c, j, j) >= LOOSE_CURVATURE) continue;
+    search->trial[j] = from_below ? fmin(c->outer[j], search->centre[j]) - DEEP_DROP
+                                  : search->centre[j] - RESTART_DROP;
     loose = 1;
   }
   if (!loose) return FG_OK;

@@ -21,7 +21,9 @@ fg_status fg_search_direction(fg_search *search, const fg_criterion *criterion, 
 fg_status fg_search_minimise(fg_search *search, fg_criterion *criterion, fg_context *context);
 
 /* From a minimum, where the criterion has its derivatives, searches again with the smoothing
-   parameters that it leaves loose set low. The end may be the same, better or worse. */
-fg_status fg_search_again(fg_search *search, fg_criterion *criterion, fg_context *context);
+   parameters that it leaves loose set low, or `from_below` with them all far lower. The end may be
+   the same, better or worse. */
+fg_status fg_search_again(fg_search *search, fg_criterion *criterion, int from_below,
+                          fg_context *context);
 
 #endif
