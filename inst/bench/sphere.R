@@ -25,13 +25,21 @@ d$y <- cos(d$lat * pi / 180)^2 * sin(3 * d$lon * pi / 180) + sin(4 * d$lat * pi 
 points <- as.matrix(d[c("lat", "lon")])
 centers <- sphere_centers(points, k)
 
-# The `time` of `run()`, and the `summary` of its result.
+# The `time` of `run()`, the part of it that R spent `collecting` garbage, and a `summary` of its
+# result.
 measure <- function(run, summary = function(result) NULL) {
   first <- system.time(result <- run())[["elapsed"]]
   result <- summary(result)
   repeats <- if (first > 3) 0 else as.integer(setting("repeats", 5))
-  later <- vapply(seq_len(repeats), function(i) system.time(run())[["elapsed"]], 0)
-  list(time = if (repeats > 0) median(later) else first, summary = result)
+  if (repeats == 0) {
+    return(list(time = first, collecting = NA, summary = result))
+  }
+  later <- vapply(seq_len(repeats), FUN.VALUE = c(0, 0), function(i) {
+    gc()
+    before <- gc.time()[3]
+    c(system.time(run(), gcFirst = FALSE)[["elapsed"]], gc.time()[3] - before)
+  })
+  list(time = median(later[1, ]), collecting = median(later[2, ]), summary = result)
 }
 
 # A row for each device. `run` takes `device` and `threads`, and `targets` has the seconds allowed.
@@ -43,6 +51,7 @@ compare <- function(task, peer, run, targets = NULL, summary = function(result) 
       device = device,
       peer_s = peer$time,
       fastgam_s = ours$time,
+      collecting_s = ours$collecting,
       speedup = peer$time / ours$time,
       target_s = unname(c(targets, none = NA_real_)[device]),
       rms_from_peer = if (is.null(peer$summary)) NA else sqrt(mean((ours$summary - peer$summary)^2))

@@ -121,6 +121,6 @@ void fg_criterion_pull_back(fg_criterion *c, const double *gradient) {
 
 double fg_criterion_turn(const fg_criterion *c, int j, int k) {
   const size_t p = c->model->p;
-  return -fg_dot(p, c->adjoint_pulls + j * p, c->jacobian + k * p) -
-         fg_dot(p, c->adjoint_pulls + k * p, c->jacobian + j * p);
+  return -fg_dot(fg_pull_extent(c, j), c->adjoint_pulls + j * p, c->jacobian + k * p) -
+         fg_dot(fg_pull_extent(c, k), c->adjoint_pulls + k * p, c->jacobian + j * p);
 }

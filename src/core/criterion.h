@@ -81,4 +81,9 @@ static inline double fg_theta_curvature(const fg_criterion *criterion, int j, in
   return criterion->expansion->deviance_slopes[fg_n_theta(criterion->model) + fg_packed(j, k)];
 }
 
+/* Beyond this, parameter j's pulls are zero. With levels, most stop at the shared columns. */
+static inline size_t fg_pull_extent(const fg_criterion *c, int j) {
+  return j < c->model->n_rho && c->model->design->n_levels > 0 ? c->parts[j].extent : c->model->p;
+}
+
 #endif

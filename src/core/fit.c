@@ -230,8 +230,7 @@ static fg_status make_exact(fitter *f) {
   FG_TRY(settle(f, doubt, isfinite(f->best_value) ? 1e-3 : 3e-2 * size * size));
   for (int i = 0; i < 5 && saturated_is_stale(f, 1e-4); i++) FG_TRY(fg_pirls_saturated(&f->pirls));
   FG_TRY(refresh_adjoint(f));
-  /* Near the flexible model's barrier, log|H| moves sharply over steps that are otherwise slight.
-   */
+  /* Near the flexible model's barrier, log|H| moves sharply over a slight step. */
   if (fg_has_adjoint(&f->pirls) || adjoint_term(f) < 3e-3) return FG_OK;
   FG_TRY(settle(f, adjoint_term, 1e-4));
   return refresh_adjoint(f);
@@ -460,8 +459,7 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   if (fit->boundary && engine->data.family.variant == FG_COMPOSED)
     FG_TRY(converge_from_within(&f, fit));
   FG_TRY(seek_better_optimum(&f, 0, fit));
-  /* ML's optima can be far apart and each well determined, and a subsample may lead to the
-   * smoother. */
+  /* ML can have distant optima, each well determined, and a subsample favours the smoother. */
   if (model->method == FG_ML && control->stride > 1) FG_TRY(seek_better_optimum(&f, 1, fit));
   return report(&f, fit);
 }

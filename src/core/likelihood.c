@@ -100,14 +100,17 @@ void fg_likelihood_derivatives(fg_criterion *c) {
   for (int i = 0; i < c->size * c->size; i++) c->hessian[i] = 0;
   for (int j = 0; j < m; j++) {
     const double *pull = c->pulls + j * p;
-    const double roughness = j < model->n_rho ? precision * fg_dot(p, pull, c->beta) : 0;
-    c->gradient[j] = (roughness + c->traces[j] - c->penalty_traces[j] - fg_dot(p, c->u, pull)) / 2;
+    const size_t own = fg_pull_extent(c, j);
+    const double roughness = j < model->n_rho ? precision * fg_dot(own, pull, c->beta) : 0;
+    c->gradient[j] =
+        (roughness + c->traces[j] - c->penalty_traces[j] - fg_dot(own, c->u, pull)) / 2;
     add_to_hessian(c, m, j, -roughness / 2);
     if (j < model->n_rho) add_to_hessian(c, j, j, c->gradient[j]);
     for (int k = 0; k <= j; k++) {
       const double determinants =
           c->penalty_pairs[j + k * m] - c->trace_pairs[j + k * m] + fg_criterion_turn(c, j, k);
-      add_to_hessian(c, j, k, precision * fg_dot(p, pull, c->jacobian + k * p) + determinants / 2);
+      add_to_hessian(c, j, k,
+                     precision * fg_dot(own, pull, c->jacobian + k * p) + determinants / 2);
     }
   }
   add_theta_terms(c, precision);
