@@ -1,6 +1,6 @@
 # Times what users call on a finished fit, beside the fit itself.
 #
-#   Rscript methods.R [threads=2] [calls=summary,plot,...] [small] [large] [smooths] [levels] [joint]
+#   Rscript methods.R [threads=2] [calls=summary,plot,...] [small|large|smooths|levels|joint]...
 #
 # Each call is timed once, after a first use on a small model has loaded its code.
 
