@@ -9,7 +9,7 @@
 #   solve     penalized_solve() on the basis, beside qr.solve() on the augmented matrix
 #
 # The time is the median of the calls after the first; a first call of over 3 s is not repeated.
-# After gc() has shrunk R's heap, a large result costs a full collection too, so that time is apart.
+# No gc() comes between them: it would shrink R's heap, and so force a full collection in each.
 # Run it with OPENBLAS_NUM_THREADS=1, which is the peers' setting. The targets are for the default
 # sizes.
 
@@ -26,16 +26,13 @@ d$y <- cos(d$lat * pi / 180)^2 * sin(3 * d$lon * pi / 180) + sin(4 * d$lat * pi 
 points <- as.matrix(d[c("lat", "lon")])
 centers <- sphere_centers(points, k)
 
-# The `time` of `run()`, its time `after_gc`, and a `summary` of its result.
+# The `time` of `run()`, and the `summary` of its result.
 measure <- function(run, summary = function(result) NULL) {
   first <- system.time(result <- run())[["elapsed"]]
   result <- summary(result)
-  if (first > 3) {
-    return(list(time = first, after_gc = first, summary = result))
-  }
-  seconds <- function(collect) system.time(run(), gcFirst = collect)[["elapsed"]]
-  later <- replicate(as.integer(setting("repeats", 5)), seconds(FALSE))
-  list(time = median(later), after_gc = seconds(TRUE), summary = result)
+  repeats <- if (first > 3) 0 else as.integer(setting("repeats", 5))
+  later <- vapply(seq_len(repeats), function(i) system.time(run(), FALSE)[["elapsed"]], 0)
+  list(time = if (repeats > 0) median(later) else first, summary = result)
 }
 
 # A row for each device. `run` takes `device` and `threads`, and `targets` has the seconds allowed.
@@ -47,7 +44,6 @@ compare <- function(task, peer, run, targets = NULL, summary = function(result) 
       device = device,
       peer_s = peer$time,
       fastgam_s = ours$time,
-      after_gc_s = ours$after_gc,
       speedup = peer$time / ours$time,
       target_s = unname(c(targets, none = NA_real_)[device]),
       rms_from_peer = if (is.null(peer$summary)) NA else sqrt(mean((ours$summary - peer$summary)^2))
