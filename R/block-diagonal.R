@@ -16,8 +16,6 @@ row_spans <- function(blocks) spans(vapply(blocks, nrow, 0))
 
 column_spans <- function(blocks) spans(vapply(blocks, ncol, 0))
 
-transposed <- function(blocks) lapply(blocks, t)
-
 # B x, or B' x.
 block_times <- function(blocks, x, transpose = FALSE) {
   .Call(ffi_blocks_times, blocks, as.matrix(x), transpose)

@@ -46,23 +46,21 @@ node_pass <- function(frozen, mode, beta, gram) {
     run_pass(frozen$engine, mode, model$blocks, at, gram = gram, theta = frozen$theta)
   })
   each <- function(name) lapply(unname(passes), function(pass) pass[[name]])
-  back <- transposed(model$maps)
   sums <- matrix(unlist(each("sums")), 3)
   list(
     deviances = sums[1, ],
     units = pmin(sums[2, ]^2 / sums[3, ], frozen$scale * model$n_used, na.rm = TRUE),
-    scores = block_times(back, do.call(cbind, each("scores"))),
-    grams = if (gram) do.call(c, lapply(each("gram"), working_grams, back))
+    scores = block_times(model$maps, do.call(cbind, each("scores")), transpose = TRUE),
+    grams = if (gram) do.call(c, lapply(each("gram"), working_grams, model$maps))
   )
 }
 
 # Matrices side by side in `raw` become a list of them in the working basis.
-working_grams <- function(raw, back) {
+working_grams <- function(raw, maps) {
   q <- nrow(raw)
-  half <- block_times(back, raw)
-  p <- nrow(half)
-  whole <- block_times(back, matrix(aperm(array(half, c(p, q, ncol(raw) / q)), c(2, 1, 3)), q))
-  lapply(spans(rep(p, ncol(raw) / q)), function(own) whole[, own, drop = FALSE])
+  lapply(spans(rep(q, ncol(raw) / q)), function(own) {
+    block_sandwich(maps, raw[, own, drop = FALSE], transpose = TRUE)
+  })
 }
 
 node_failure <- function(nodes, m, problem) {

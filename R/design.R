@@ -128,7 +128,7 @@ finish_design <- function(started, rows, engine, options) {
       blocks = blocks,
       maps = maps,
       names = c(colnames(parametric$map), unlist(names)),
-      means = block_times(transposed(maps), column_means(engine, blocks))[, 1],
+      means = block_times(maps, column_means(engine, blocks), transpose = TRUE)[, 1],
       pterms = pterms,
       assign = parametric$assign,
       contrasts = parametric$contrasts,

@@ -1,5 +1,6 @@
-# What `device = "auto"` chooses. The costs are seconds, fitted to inst/bench/devices.R on the GPU
-# machine of docs/performance.md. They leave out the work that the host does either way.
+# What `device = "auto"` chooses. The costs are seconds on the GPU machine of docs/performance.md,
+# without the work that the host does either way. A fit's are fitted to inst/bench/devices.R; the
+# solvers' are rough estimates from a few timings.
 
 check_device <- function(device) {
   device <- check_choice(device, "device", c("auto", "cpu", "cuda"))

@@ -34,10 +34,10 @@ rows_with_moments <- function(means, root, count) {
 # The `means` of the columns of `blocks` times `maps`, and their `covariance`.
 column_moments <- function(engine, blocks, maps) {
   found <- run_pass(engine, "moments", blocks, gram = TRUE)
-  means <- drop(block_times(transposed(maps), found$scores)) / engine$n
+  means <- drop(block_times(maps, found$scores, transpose = TRUE)) / engine$n
   list(
     means = means,
-    covariance = block_sandwich(transposed(maps), found$gram) / engine$n - tcrossprod(means)
+    covariance = block_sandwich(maps, found$gram, transpose = TRUE) / engine$n - tcrossprod(means)
   )
 }
 

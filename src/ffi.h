@@ -45,7 +45,9 @@ const double *ffi_optional_doubles(SEXP x, R_xlen_t length);
 double ffi_number(SEXP list, const char *name);
 const char *ffi_string(SEXP x);
 
-/* Allocates element `index` of a list and returns its data. A negative `columns` gives a vector. */
+/* A matrix of doubles, not yet protected. A negative `columns` gives a vector. */
+SEXP ffi_new_array(R_xlen_t rows, int columns);
+/* The same as element `index` of a list. Returns its data. */
 double *ffi_new_doubles(SEXP list, int index, R_xlen_t rows, int columns);
 
 fg_engine *ffi_engine_of(SEXP handle);

@@ -10,12 +10,6 @@ static const double *read_matrix(SEXP x) {
   return ffi_doubles(x, -1);
 }
 
-static SEXP new_matrix(int rows, int columns) {
-  SEXP x = Rf_allocMatrix(REALSXP, rows, columns);
-  fg_advise_huge_pages(REAL(x), sizeof(double) * XLENGTH(x));
-  return x;
-}
-
 /* A list of blocks as t, which must have `columns` columns. Sets its `rows`. */
 static fg_pieces read_pieces(SEXP blocks, int transposed, int columns, int *rows) {
   ffi_require(TYPEOF(blocks) == VECSXP, "Expected a list of blocks.");
@@ -39,7 +33,7 @@ static SEXP ffi_blocks_times(SEXP blocks, SEXP x, SEXP transposed) {
   const double *values = read_matrix(x);
   int rows = 0;
   const fg_pieces t = read_pieces(blocks, Rf_asLogical(transposed), Rf_nrows(x), &rows);
-  SEXP result = new_matrix(rows, Rf_ncols(x));
+  SEXP result = ffi_new_array(rows, Rf_ncols(x));
   fg_pieces_times(t, Rf_ncols(x), values, Rf_nrows(x), REAL(result), rows);
   return result;
 }
@@ -50,7 +44,7 @@ static SEXP ffi_by_blocks(SEXP x, SEXP blocks, SEXP transposed, SEXP symmetric) 
   int columns = 0;
   const fg_pieces t = read_pieces(blocks, !Rf_asLogical(transposed), Rf_ncols(x), &columns);
   ffi_require(!Rf_asLogical(symmetric) || columns == Rf_nrows(x), "The product is not square.");
-  SEXP result = new_matrix(Rf_nrows(x), columns);
+  SEXP result = ffi_new_array(Rf_nrows(x), columns);
   fg_times_pieces(Rf_nrows(x), values, t, Rf_asLogical(symmetric), REAL(result));
   return result;
 }
@@ -62,7 +56,7 @@ static SEXP ffi_symmetric_cross(SEXP a, SEXP b) {
   const int k = Rf_nrows(a);
   const int n = Rf_ncols(a);
   ffi_require(Rf_nrows(b) == k && Rf_ncols(b) == n, "The matrices do not conform.");
-  SEXP result = new_matrix(n, n);
+  SEXP result = ffi_new_array(n, n);
   fg_gemm_lower("TN", n, k, left, k, right, k, REAL(result), n);
   fg_mirror(n, REAL(result), 0);
   return result;
@@ -74,7 +68,7 @@ static SEXP ffi_divide_by_triangle(SEXP b, SEXP a) {
   const size_t n = Rf_ncols(b);
   const double *square = ffi_doubles(a, (R_xlen_t)(n * n));
   double *triangle = (double *)R_alloc(n * (n + FG_QR_WORK) + 1, sizeof(double));
-  SEXP result = new_matrix(Rf_nrows(b), (int)n);
+  SEXP result = ffi_new_array(Rf_nrows(b), (int)n);
   memcpy(triangle, square, sizeof(double) * n * n);
   memcpy(REAL(result), values, sizeof(double) * XLENGTH(b));
   fg_qr((int)n, (int)n, triangle, (int)n, triangle + n * n);

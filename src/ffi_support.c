@@ -93,12 +93,15 @@ const char *ffi_string(SEXP x) {
   return CHAR(STRING_ELT(x, 0));
 }
 
-double *ffi_new_doubles(SEXP list, int index, R_xlen_t rows, int columns) {
+SEXP ffi_new_array(R_xlen_t rows, int columns) {
   SEXP x =
       columns < 0 ? Rf_allocVector(REALSXP, rows) : Rf_allocMatrix(REALSXP, (int)rows, columns);
-  SET_VECTOR_ELT(list, index, x);
   fg_advise_huge_pages(REAL(x), sizeof(double) * XLENGTH(x));
-  return REAL(x);
+  return x;
+}
+
+double *ffi_new_doubles(SEXP list, int index, R_xlen_t rows, int columns) {
+  return REAL(SET_VECTOR_ELT(list, index, ffi_new_array(rows, columns)));
 }
 
 void ffi_require_memory(int granted) {
