@@ -5,7 +5,7 @@ times <- function(a, b) block_times(list(a), b)
 
 # a'b and ab', when they are known to be symmetric.
 symmetric_cross <- function(a, b = a) .Call(ffi_symmetric_cross, a, b)
-symmetric_outer <- function(a, b = a) times_block(a, list(b), transpose = TRUE, symmetric = TRUE)
+symmetric_outer <- function(a, b = a) block_on_right(a, list(b), transpose = TRUE, symmetric = TRUE)
 
 # b R^-1, where the square matrix a is QR.
 divide_by_triangle <- function(b, a) .Call(ffi_divide_by_triangle, b, a)

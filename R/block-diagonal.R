@@ -18,20 +18,20 @@ column_spans <- function(blocks) spans(vapply(blocks, ncol, 0))
 
 # B x, or B' x.
 block_times <- function(blocks, x, transpose = FALSE) {
-  .Call(ffi_blocks_times, blocks, as.matrix(x), transpose)
+  .Call(ffi_pieces_times, blocks, as.matrix(x), transpose)
 }
 
 # x B, or x B'.
-times_block <- function(x, blocks, transpose = FALSE, symmetric = FALSE) {
-  .Call(ffi_by_blocks, x, blocks, transpose, symmetric)
+block_on_right <- function(x, blocks, transpose = FALSE, symmetric = FALSE) {
+  .Call(ffi_times_pieces, x, blocks, transpose, symmetric)
 }
 
 # B x C.
-block_between <- function(left, x, right) block_times(left, times_block(x, right))
+block_between <- function(left, x, right) block_times(left, block_on_right(x, right))
 
 # B x B', or B' x B, for symmetric x.
 block_sandwich <- function(blocks, x, transpose = FALSE) {
-  times_block(block_times(blocks, x, transpose), blocks, !transpose, symmetric = TRUE)
+  block_on_right(block_times(blocks, x, transpose), blocks, !transpose, symmetric = TRUE)
 }
 
 as_dense <- function(blocks) {

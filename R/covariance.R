@@ -21,7 +21,7 @@ posterior <- function(model, fit) {
 # The fields of a gam that describe its coefficients' uncertainty.
 covariance_fields <- function(model, fit, post, scale) {
   to_gam <- function(covariance) block_sandwich(model$forward, covariance)
-  root <- times_block(gram_root(fit$gram), model$inverse)
+  root <- block_on_right(gram_root(fit$gram), model$inverse)
   fields <- list(
     Vp = scale * to_gam(post$covariance),
     Ve = scale * to_gam(symmetric_outer(post$influence, post$covariance)),
@@ -40,7 +40,7 @@ covariance_fields <- function(model, fit, post, scale) {
   c(
     fields,
     list(
-      Vc = times_block(half, model$forward, transpose = TRUE, symmetric = TRUE),
+      Vc = block_on_right(half, model$forward, transpose = TRUE, symmetric = TRUE),
       edf2 = if (isTRUE(sum(edf2) <= sum(post$edf1))) edf2 else post$edf1,
       V.sp = correction$sp_covariance,
       db.drho = block_times(model$forward, fit$jacobian)
@@ -70,7 +70,7 @@ gam_whitening <- function(inverse, root) {
       block[, qr(block, tol = 1e-12)$pivot[seq_len(rank)], drop = FALSE]
     }
   })
-  divide_by_triangle(as_dense(inverse), times_block(root, inverse))
+  divide_by_triangle(as_dense(inverse), block_on_right(root, inverse))
 }
 
 half_upper <- function(size) {

@@ -100,7 +100,7 @@ identify_columns <- function(gram, maps, bases) {
   # The raw parametric columns are centred, and so safe to square; gam()'s are not.
   raw <- diag(nrow(maps[[1]]))
   root <- gram_root(block_sandwich(c(list(raw), null_maps[-1]), gram, transpose = TRUE), 1e-11)
-  columns <- times_block(root, list(null_maps[[1]], diag(ncol(root) - nrow(raw))))
+  columns <- block_on_right(root, list(null_maps[[1]], diag(ncol(root) - nrow(raw))))
   own <- column_spans(null_maps)
   later <- own[[1]][colnames(maps[[1]])[is_null[[1]]] != "(Intercept)"]
   preference <- order(seq_len(ncol(columns)) %in% later)

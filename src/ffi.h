@@ -45,6 +45,8 @@ const double *ffi_optional_doubles(SEXP x, R_xlen_t length);
 double ffi_number(SEXP list, const char *name);
 const char *ffi_string(SEXP x);
 
+/* A vector of doubles, integers or logicals that may be long, not yet protected. */
+SEXP ffi_new_vector(SEXPTYPE type, R_xlen_t length);
 /* A matrix of doubles, not yet protected. A negative `columns` gives a vector. */
 SEXP ffi_new_array(R_xlen_t rows, int columns);
 /* The same as element `index` of a list. Returns its data. */

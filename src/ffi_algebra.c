@@ -29,7 +29,7 @@ static fg_pieces read_pieces(SEXP blocks, int transposed, int columns, int *rows
 }
 
 /* op(blocks) x. */
-static SEXP ffi_blocks_times(SEXP blocks, SEXP x, SEXP transposed) {
+static SEXP ffi_pieces_times(SEXP blocks, SEXP x, SEXP transposed) {
   const double *values = read_matrix(x);
   int rows = 0;
   const fg_pieces t = read_pieces(blocks, Rf_asLogical(transposed), Rf_nrows(x), &rows);
@@ -39,7 +39,7 @@ static SEXP ffi_blocks_times(SEXP blocks, SEXP x, SEXP transposed) {
 }
 
 /* x op(blocks). */
-static SEXP ffi_by_blocks(SEXP x, SEXP blocks, SEXP transposed, SEXP symmetric) {
+static SEXP ffi_times_pieces(SEXP x, SEXP blocks, SEXP transposed, SEXP symmetric) {
   const double *values = read_matrix(x);
   int columns = 0;
   const fg_pieces t = read_pieces(blocks, !Rf_asLogical(transposed), Rf_ncols(x), &columns);
@@ -76,8 +76,8 @@ static SEXP ffi_divide_by_triangle(SEXP b, SEXP a) {
   return result;
 }
 
-const R_CallMethodDef ffi_algebra_entries[] = {FFI_ENTRY(ffi_blocks_times, 3),
-                                               FFI_ENTRY(ffi_by_blocks, 4),
+const R_CallMethodDef ffi_algebra_entries[] = {FFI_ENTRY(ffi_pieces_times, 3),
+                                               FFI_ENTRY(ffi_times_pieces, 4),
                                                FFI_ENTRY(ffi_symmetric_cross, 2),
                                                FFI_ENTRY(ffi_divide_by_triangle, 2),
                                                {0}};

@@ -51,8 +51,7 @@ static SEXP ffi_sorted_distinct(SEXP x, SEXP shift, SEXP threads, SEXP spent) {
   const char *names[] = {"values", "count", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   const int reused = TYPEOF(spent) == REALSXP && XLENGTH(spent) >= n;
-  double *sorted = REAL(SET_VECTOR_ELT(result, 0, reused ? spent : Rf_allocVector(REALSXP, n)));
-  fg_advise_huge_pages(sorted, sizeof(double) * n);
+  double *sorted = REAL(SET_VECTOR_ELT(result, 0, reused ? spent : ffi_new_array(n, -1)));
   ffi_call call;
   ffi_begin(&call, R_NilValue);
   ffi_end(&call, fg_sort(values, n, wanted, &call.arena, sorted));
@@ -162,9 +161,8 @@ static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
   const R_xlen_t n = (R_xlen_t)Rf_asReal(length);
   const double fill = Rf_asReal(value);
   const int count = fg_threads_for(Rf_asInteger(threads), n >> 18);
-  SEXP result = Rf_allocVector(REALSXP, n);
+  SEXP result = ffi_new_array(n, -1);
   double *x = REAL(result);
-  fg_advise_huge_pages(x, sizeof(double) * n);
   FG_PARALLEL_FOR(count, schedule(static))
   for (R_xlen_t i = 0; i < n; i++) x[i] = fill;
   return result;

@@ -21,9 +21,8 @@ static SEXP ffi_as_double(SEXP x, SEXP threads) {
   const int count = threads_for_rows(threads, n);
   const int missing = NA_INTEGER;
   const double gap = NA_REAL;
-  SEXP result = Rf_allocVector(REALSXP, n);
+  SEXP result = ffi_new_array(n, -1);
   double *to = REAL(result);
-  fg_advise_huge_pages(to, sizeof *to * n);
   FG_PARALLEL_FOR(count, schedule(static))
   for (R_xlen_t i = 0; i < n; i++) to[i] = from[i] == missing ? gap : from[i];
   return result;
@@ -67,9 +66,8 @@ static SEXP ffi_without(SEXP x, SEXP dropped, SEXP threads) {
   for (R_xlen_t g = 0; g < n_gaps; g++)
     ffi_require(gaps[g] > (g ? gaps[g - 1] : 0) && gaps[g] <= n, "A row is out of order.");
   const int count = threads_for_rows(threads, n);
-  SEXP result = Rf_allocVector(TYPEOF(x), n - n_gaps);
+  SEXP result = ffi_new_vector(TYPEOF(x), n - n_gaps);
   char *to = TYPEOF(x) == REALSXP ? (char *)REAL(result) : (char *)INTEGER(result);
-  fg_advise_huge_pages(to, size * (n - n_gaps));
   FG_PARALLEL_FOR(count, schedule(static))
   for (R_xlen_t g = 0; g <= n_gaps; g++) {
     const R_xlen_t start = g ? gaps[g - 1] : 0;

@@ -67,9 +67,7 @@ static fg_sparse_factors read_factors(SEXP from) {
 /* Floats are kept in integer vectors, which R saves in a portable byte order. */
 static void *new_array(SEXP list, int index, R_xlen_t length, int doubles) {
   if (doubles) return ffi_new_doubles(list, index, length, -1);
-  int *array = INTEGER(SET_VECTOR_ELT(list, index, Rf_allocVector(INTSXP, length)));
-  fg_advise_huge_pages(array, sizeof(int) * length);
-  return array;
+  return INTEGER(SET_VECTOR_ELT(list, index, ffi_new_vector(INTSXP, length)));
 }
 
 static fg_schedule_arrays new_schedule(SEXP list, int index, const fg_task_order *tasks,
@@ -220,10 +218,8 @@ static SEXP ffi_sparse_solve(SEXP handle, SEXP b, SEXP settings) {
                                .threads = (int)ffi_number(settings, "threads")};
   ffi_require(problem.rows <= own->qr.m, "The right-hand side is too long.");
   problem.b = ffi_doubles(b, (R_xlen_t)problem.rows * problem.columns);
-  SEXP x = PROTECT(Rf_isMatrix(b) ? Rf_allocMatrix(REALSXP, own->qr.n, problem.columns)
-                                  : Rf_allocVector(REALSXP, own->qr.n));
+  SEXP x = PROTECT(ffi_new_array(own->qr.n, Rf_isMatrix(b) ? problem.columns : -1));
   problem.x = REAL(x);
-  fg_advise_huge_pages(problem.x, sizeof(double) * XLENGTH(x));
 
   ffi_call call;
   ffi_begin(&call, R_NilValue);

@@ -54,9 +54,8 @@ static SEXP ffi_sphere_matrix(SEXP points, SEXP centres, SEXP kernel, SEXP const
   SEXP cuda = ffi_field(settings, "cuda");
   const fg_cuda_options options =
       cuda == R_NilValue ? (fg_cuda_options){0} : ffi_cuda_options(cuda);
-  SEXP result = PROTECT(Rf_allocMatrix(REALSXP, (int)matrix.points.n, k - matrix.constrained));
+  SEXP result = PROTECT(ffi_new_array(matrix.points.n, k - matrix.constrained));
   double *out = REAL(result);
-  fg_advise_huge_pages(out, sizeof(double) * XLENGTH(result));
   ffi_call call;
   ffi_begin(&call, R_NilValue);
   ffi_end(&call, cuda == R_NilValue

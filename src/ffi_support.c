@@ -93,11 +93,21 @@ const char *ffi_string(SEXP x) {
   return CHAR(STRING_ELT(x, 0));
 }
 
-SEXP ffi_new_array(R_xlen_t rows, int columns) {
-  SEXP x =
-      columns < 0 ? Rf_allocVector(REALSXP, rows) : Rf_allocMatrix(REALSXP, (int)rows, columns);
-  fg_advise_huge_pages(REAL(x), sizeof(double) * XLENGTH(x));
+static SEXP advised(SEXP x) {
+  if (TYPEOF(x) == REALSXP)
+    fg_advise_huge_pages(REAL(x), sizeof(double) * XLENGTH(x));
+  else
+    fg_advise_huge_pages(INTEGER(x), sizeof(int) * XLENGTH(x));
   return x;
+}
+
+SEXP ffi_new_vector(SEXPTYPE type, R_xlen_t length) {
+  return advised(Rf_allocVector(type, length));
+}
+
+SEXP ffi_new_array(R_xlen_t rows, int columns) {
+  if (columns < 0) return ffi_new_vector(REALSXP, rows);
+  return advised(Rf_allocMatrix(REALSXP, (int)rows, columns));
 }
 
 double *ffi_new_doubles(SEXP list, int index, R_xlen_t rows, int columns) {

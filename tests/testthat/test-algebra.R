@@ -16,7 +16,7 @@ test_that("block products are those of the dense matrices, at any number of thre
       list(
         block_times(blocks, right),
         block_times(blocks, left, transpose = TRUE),
-        times_block(left, blocks),
+        block_on_right(left, blocks),
         block_sandwich(blocks, right),
         block_sandwich(blocks, left, transpose = TRUE),
         symmetric_cross(dense),
