@@ -9,7 +9,9 @@ fg_secant fg_secant_new(int n_outer, fg_arena *arena) {
   return (fg_secant){.last_outer = fg_doubles(arena, m),
                      .last_gradient = fg_doubles(arena, m),
                      .learned = fg_doubles(arena, m * m),
-                     .expected = fg_doubles(arena, m)};
+                     .expected = fg_doubles(arena, m),
+                     .last_end = fg_doubles(arena, m),
+                     .last_move = fg_doubles(arena, m)};
 }
 
 /* Turns the last point into the step from it, its gradient into the change over that step, and
@@ -70,4 +72,27 @@ void fg_secant_from_all(fg_secant *secant, fg_criterion *c) {
     for (int j = 0; j < m; j++) c->hessian[j + k * c->size] += secant->learned[j + k * m];
   }
   remember(secant, c);
+}
+
+int fg_secant_extrapolate(fg_secant *secant, const fg_criterion *c, const double *origin,
+                          double *ahead) {
+  const int m = c->model->n_outer;
+  double along = 0;
+  double length = 0;
+  for (int j = 0; j < m; j++) {
+    const double weight = c->hessian[j + j * c->size] * c->hessian[j + j * c->size];
+    const double move = c->outer[j] - origin[j];
+    along += weight * move * (secant->last_move[j] - move);
+    length += weight * (secant->last_move[j] - move) * (secant->last_move[j] - move);
+    secant->last_move[j] = move;
+  }
+  const double share = along / length;
+  const int usable = secant->searched && share > -0.4 && share < 1.5;
+  for (int j = 0; j < m; j++) {
+    const double change = fmax(-0.5, fmin(0.5, share * (c->outer[j] - secant->last_end[j])));
+    ahead[j] = c->outer[j] + change;
+    secant->last_end[j] = c->outer[j];
+  }
+  secant->searched = 1;
+  return usable;
 }

@@ -10,13 +10,21 @@ typedef struct {
   int has_last;
   double *learned; /* n_outer by n_outer */
   double *expected;
+  double *last_end, *last_move; /* of the last frozen search; valid if `searched` */
+  int searched;
 } fg_secant;
 
 fg_secant fg_secant_new(int n_outer, fg_arena *arena);
+static inline void fg_secant_forget(fg_secant *secant) { secant->has_last = secant->searched = 0; }
 
 /* Each corrects the Hessian of a criterion that has just had its derivatives: from the last step
    alone, or from them all where the missing part is large in several directions. */
 void fg_secant_from_last(fg_secant *secant, fg_criterion *c);
 void fg_secant_from_all(fg_secant *secant, fg_criterion *c);
+
+/* After a frozen search from `origin`: the secant through it and the one before (Anderson's method,
+   led by the best determined parameters). Returns whether the point in `ahead` is to be trusted. */
+int fg_secant_extrapolate(fg_secant *secant, const fg_criterion *c, const double *origin,
+                          double *ahead);
 
 #endif

@@ -1,0 +1,115 @@
+#include "converge.h"
+
+#include <string.h>
+
+#include "curvature.h"
+#include "exact.h"
+
+/* After this many frozen searches the rows' curvature evidently matters. */
+enum { FROZEN_ITERATIONS = 6, MAX_RETREATS = 25 };
+
+/* Halves the last move in rho until the true criterion is no worse than before it. */
+static fg_status accept(fg_fitter *f, int *retreats) {
+  const fg_criterion *c = &f->pirls.criterion;
+  const int m = f->pirls.model->n_outer;
+  for (*retreats = 0; *retreats < MAX_RETREATS; ++*retreats) {
+    FG_TRY(fg_make_exact(f));
+    const double margin = 10 * (fg_value_doubt(f) + f->best_doubt) + 1e-6 + 1e-11 * fabs(c->value);
+    if (m == 0 || f->pirls.stuck || fg_has_collapsed(f) || c->value <= f->best_value + margin)
+      break;
+    for (int j = 0; j < m; j++) f->trial[j] = (c->outer[j] + f->best_outer[j]) / 2;
+    FG_TRY(fg_move_to(f, f->trial));
+  }
+  memcpy(f->best_outer, c->outer, sizeof(double) * m);
+  /* After coasting, the first value may hide a long step in a few rows, and rho has little left to
+     move. So it is not held against the second. */
+  f->best_doubt = isinf(f->best_value) && fg_can_coast(&f->pirls) ? INFINITY : fg_value_doubt(f);
+  f->best_value = c->value;
+  return FG_OK;
+}
+
+static fg_status exact_newton_step(fg_fitter *f, double *gain) {
+  fg_criterion *c = &f->pirls.criterion;
+  fg_criterion_derivatives(c);
+  FG_TRY(fg_add_row_curvature(&f->pirls, 1));
+  if (!fg_has_adjoint(&f->pirls)) {
+    fg_secant_from_all(&f->secant, c);
+  } else if (c->model->method == FG_GCV) {
+    fg_secant_from_last(&f->secant, c);
+  }
+  FG_TRY(fg_search_direction(&f->search, c, gain));
+  for (int j = 0; j < f->pirls.model->n_outer; j++)
+    f->trial[j] = c->outer[j] + f->search.direction[j];
+  return fg_move_to(f, f->trial);
+}
+
+/* Sets `gain` to the fall in the criterion that is owed to theta, to first order. */
+static fg_status frozen_search(fg_fitter *f, double *gain) {
+  fg_criterion *c = &f->pirls.criterion;
+  FG_TRY(fg_search_minimise(&f->search, c, f->pirls.context));
+  for (int j = c->model->n_rho; j < c->model->n_outer; j++) {
+    const double moved = c->outer[j] - f->best_outer[j];
+    *gain += fabs(c->hessian[j + j * c->size]) * moved * moved;
+  }
+  return FG_OK;
+}
+
+/* With few rows to a level, each frozen search leaves a steady share of the way undone. */
+static fg_status extrapolate(fg_fitter *f) {
+  const fg_model *model = f->pirls.model;
+  if (model->design->n_levels == 0 || model->constant_weights) return FG_OK;
+  const int usable =
+      fg_secant_extrapolate(&f->secant, &f->pirls.criterion, f->best_outer, f->trial);
+  return usable ? fg_move_to(f, f->trial) : FG_OK;
+}
+
+fg_status fg_converge(fg_fitter *f, fg_fit *fit) {
+  int careful = 0;
+  int frozen_rounds = 0;
+  int routs = 0;
+
+  f->best_value = f->drift = INFINITY;
+  fg_secant_forget(&f->secant);
+  while (fit->iterations < f->control->max_iterations) {
+    int retreats = 0;
+    int moved = 0;
+    double gain = 0;
+    FG_TRY(accept(f, &retreats));
+    const int adrift = fg_is_adrift(f);
+    fit->iterations++;
+    if (f->pirls.stuck || fg_has_collapsed(f)) break;
+    careful |= retreats > 0 || frozen_rounds >= FROZEN_ITERATIONS;
+    FG_TRY(careful ? exact_newton_step(f, &gain) : frozen_search(f, &gain));
+    frozen_rounds += fg_step_in_theta(f) < 0.3;
+    const int still = fg_step_movement(f) < f->tolerance && gain < 1e-5;
+    if ((still || (adrift && fg_step_movement(f) < 1e-2 && fg_step_in_theta(f) < 1e-3)) &&
+        (!fg_saturated_is_stale(f, 1e-4) || (still && fg_step_in_theta(f) > 1e-4))) {
+      fit->converged = 1;
+      break;
+    }
+    /* Back where it was and still no better: the old value was wrong, which may happen once. */
+    if (retreats == MAX_RETREATS && ++routs > 1) break;
+    if (!careful) FG_TRY(extrapolate(f));
+    /* Slow steps show that X'WX has changed enough to need another round anyway. */
+    if (!careful && fg_can_coast(&f->pirls))
+      FG_TRY(fg_coast(f, 3 * fg_step_change(f), 0.02, f->tolerance / 10));
+    FG_TRY(fg_take_step(f, &moved));
+  }
+  fit->boundary = f->pirls.confined && !fit->converged;
+  return FG_OK;
+}
+
+fg_status fg_converge_from_within(fg_fitter *f, fg_fit *fit) {
+  static const double barriers[] = {1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 0};
+  const double *beta = f->safe_beta;
+  const double *outer = fit->outer;
+  for (size_t i = 0; i < sizeof barriers / sizeof *barriers; i++) {
+    f->pirls.barrier = barriers[i];
+    fit->iterations = fit->converged = 0;
+    FG_TRY(fg_pirls_begin(&f->pirls, 1, beta, f->safe_beta, outer));
+    FG_TRY(fg_converge(f, fit));
+    beta = f->pirls.expansion.beta;
+    outer = f->pirls.criterion.outer;
+  }
+  return FG_OK;
+}
