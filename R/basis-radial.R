@@ -82,7 +82,12 @@ radial_knots <- function(spec, rows, shift) {
   most <- most_knots(spec)
   seed <- knot_option(spec, "seed", 1)
   choose <- function(count) {
-    if (count <= most) seq_len(count) else with_seed(seed, sample_ranks(count, most))
+    if (count <= most) {
+      return(seq_len(count))
+    }
+    # Columns without ties all draw the same ranks.
+    key <- paste(count, most, seed)
+    rows$knot_ranks[[key]] <- rows$knot_ranks[[key]] %||% with_seed(seed, sample_ranks(count, most))
   }
   if (spec$dim == 1) {
     return(cbind(distinct_values(rows, spec$term, choose, shift)$values))
@@ -182,7 +187,10 @@ reduce_kernel <- function(centres, radial, k, threads, precision = 0.5) {
 }
 
 radial_penalty <- function(penalty, null_dimension) {
-  as_dense(list((penalty + t(penalty)) / 2, diag(0, null_dimension)))
+  own <- seq_len(nrow(penalty))
+  whole <- matrix(0, length(own) + null_dimension, length(own) + null_dimension)
+  whole[own, own] <- (penalty + t(penalty)) / 2
+  whole
 }
 
 # `coef` has a row for each knot, and then one for each monomial of degree below `m`.

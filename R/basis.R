@@ -5,6 +5,7 @@
 #   finish(basis, engine)         optionally, whatever needs a pass over the margin
 #   multivariate                  TRUE if it takes several variables
 #   takes_factors                 TRUE if its variables need not be numbers
+#   by_range                      TRUE if it reads only their range, which shards give exactly
 native_bases <- function() {
   list(
     tp = list(
@@ -48,14 +49,10 @@ native_bases <- function() {
     ),
     cr = list(construct = construct_cubic, class = "cr.smooth", margin = cubic_margin),
     cc = list(construct = construct_cyclic, class = "cyclic.smooth", margin = cubic_margin),
-    ps = list(construct = construct_p_spline, class = "pspline.smooth", margin = p_spline_margin),
+    ps = p_spline_basis("pspline.smooth"),
     cs = list(construct = construct_cubic, class = "cs.smooth", margin = cubic_margin),
-    bs = list(construct = construct_p_spline, class = "Bspline.smooth", margin = p_spline_margin),
-    cp = list(
-      construct = construct_p_spline,
-      class = "cpspline.smooth",
-      margin = cyclic_p_spline_margin
-    ),
+    bs = p_spline_basis("Bspline.smooth"),
+    cp = p_spline_basis("cpspline.smooth", cyclic_p_spline_margin),
     ad = list(construct = construct_adaptive, multivariate = TRUE),
     re = list(
       construct = construct_random,
@@ -71,6 +68,10 @@ native_bases <- function() {
       takes_factors = TRUE
     )
   )
+}
+
+p_spline_basis <- function(class, margin = p_spline_margin) {
+  list(construct = construct_p_spline, class = class, margin = margin, by_range = TRUE)
 }
 
 basis_name <- function(spec) sub(".smooth.spec", "", class(spec)[1], fixed = TRUE)
@@ -103,8 +104,7 @@ construct_basis <- function(spec, rows, knots) {
     abort("term", "The basis `bs = \"%s\"` in `%s` takes one variable.", name, spec$label)
   }
   if (!isTRUE(native$takes_factors)) {
-    # P-splines ask only for the range, which is always exact.
-    label <- if (!identical(native$construct, construct_p_spline)) spec$label
+    label <- if (!isTRUE(native$by_range)) spec$label
     rows <- basis_rows(rows, spec$term, label, construction_bytes(spec, native))
   }
   (native$construct %||% construct_foreign)(spec, rows, knots)

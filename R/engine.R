@@ -100,11 +100,13 @@ run_pass <- function(
   first = 0,
   count = 0
 ) {
-  request <- mget(names(formals(run_pass))[-1])
+  request <- mget(pass_fields)
   result <- send_pass(engine, request)
   names(result$outputs) <- names(keep)
   result
 }
+
+pass_fields <- names(formals(run_pass))[-1]
 
 send_pass <- function(engine, request) {
   if (is.null(engine$relay)) .Call(ffi_pass, engine$handle, request) else engine$relay(request)
@@ -123,16 +125,18 @@ add_passes <- function(parts) {
 
 # Set-up asks for a block's means several times, so the engine remembers them.
 column_means <- function(engine, blocks) {
-  keys <- vapply(blocks, toString, "")
+  keys <- vapply(blocks, block_key, "")
   for (block in blocks[!keys %in% names(engine$means)]) {
     block_moments(engine, block)
   }
   as.double(unlist(mget(keys, engine$means)))
 }
 
+block_key <- function(block) paste(block, collapse = " ")
+
 block_moments <- function(engine, block, gram = FALSE) {
   moments <- run_pass(engine, "moments", list(block), gram = gram)
-  engine$means[[toString(block)]] <- drop(moments$scores) / engine$n
+  engine$means[[block_key(block)]] <- drop(moments$scores) / engine$n
   moments
 }
 

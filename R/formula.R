@@ -71,20 +71,23 @@ term_members <- function(terms) {
 
 # As model.frame() names its columns.
 column_name <- function(variable) {
+  if (is.name(variable)) {
+    return(as.character(variable))
+  }
   paste(deparse(variable, 500, backtick = is.call(variable)), collapse = " ")
 }
 
 variable_names <- function(terms) vapply(as.list(attr(terms, "variables"))[-1], column_name, "")
 
 read_smooth <- function(term, envir) {
-  context <- sprintf("`%s` could not be read", deparse1(term))
-  term[[1]] <- getExportedValue("mgcv", as.character(term[[1]]))
-  explaining("formula", context, eval(term, envir))
+  call <- term
+  call[[1]] <- getExportedValue("mgcv", as.character(term[[1]]))
+  explaining("formula", sprintf("`%s` could not be read", deparse1(term)), eval(call, envir))
 }
 
 # The variables of smooths or their specifications, as the code that mgcv keeps for them.
 smooth_variables <- function(smooths) {
   unique(as.character(unlist(lapply(smooths, function(smooth) {
-    c(smooth$term, setdiff(smooth$by, "NA"))
+    c(smooth$term, smooth$by[smooth$by != "NA"])
   }))))
 }

@@ -206,10 +206,7 @@ model_fields <- function(parsed, design, rows, data) {
   frame <- rows$frame
   terms <- attr(frame, "terms") <- detach_from_caller(attr(frame, "terms"))
   listing <- function(names) {
-    stats::reformulate(
-      if (length(names) > 0) vapply(lapply(names, as.name), deparse, "", backtick = TRUE) else "1",
-      env = globalenv()
-    )
+    eval(call("~", join_calls("+", lapply(names, as.name)) %||% 1), globalenv())
   }
   prediction <- structure(listing(parsed$predictors), full = listing(all.vars(terms)))
   null_dimensions <- vapply(design$smooths, function(smooth) as.double(smooth$null.space.dim), 0)

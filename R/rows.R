@@ -6,6 +6,7 @@ new_rows <- function(frame, threads) {
   rows$frame <- frame
   rows$threads <- threads
   rows$values <- rows$summaries <- rows$column_summaries <- rows$medians <- list()
+  rows$knot_ranks <- list()
   rows
 }
 

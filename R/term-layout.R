@@ -22,14 +22,14 @@ standing_for <- function(smooth, x) {
 }
 
 blank_rows <- function(smooth, count) {
-  as_frame(lapply(stats::setNames(nm = smooth$term), function(name) numeric(count)), count)
+  stats::setNames(rep(list(numeric(count)), length(smooth$term)), smooth$term)
 }
 
 # `x` times the smooth's constraints.
 constrain <- function(smooth, x) {
   # mgcv evaluates each variable's name in search of knots, and a failure there is slow.
   smooth[c("term", "dim")] <- list("0", 1)
-  matrix(mgcv::PredictMat(standing_for(smooth, x), blank_rows(smooth, nrow(x))), nrow(x))
+  matrix(mgcv::PredictMat(standing_for(smooth, x), blank_rows(smooth, nrow(x)), nrow(x)), nrow(x))
 }
 
 # A random effect's columns run through its first variable fastest, and a block's through its last.

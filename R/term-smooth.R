@@ -14,15 +14,16 @@ check_smooth_specs <- function(specs) {
   }
 }
 
-# `count` rows that span each variable's range, or have its levels.
+# `count` rows that span each variable's range, or have its levels. mgcv reads a plain list faster
+# than a data frame.
 artificial_rows <- function(rows, names, count) {
-  as_frame(lapply(stats::setNames(nm = names), function(name) {
+  lapply(stats::setNames(nm = names), function(name) {
     x <- frame_column(rows, name)
     if (!is.factor(x)) {
       return(rep_len(column_range(rows, name), count))
     }
     replace(x[rep_len(1, count)], TRUE, levels(x)[1])
-  }))
+  })
 }
 
 # Rows whose column means are `means` and whose covariance is crossprod(root).
@@ -170,6 +171,7 @@ finish_smooth <- function(term, rows, engine, select, by_rows = rows) {
         frame,
         knots = frame, # unused, but mgcv is slow to learn that there are none
         absorb.cons = TRUE,
+        n = 2,
         null.space.penalty = select
       )
     )

@@ -5,7 +5,7 @@
 
 # Rows are plentiful beyond about 100 per column, and then a subsample finds starting values.
 subsample_stride <- function(n, columns) {
-  stride <- floor(n / max(2e4, 100 * columns, n / 32))
+  stride <- floor(n / max(5e3, 100 * columns, n / 32))
   if (stride < 3) 1 else stride
 }
 
