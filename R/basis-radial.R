@@ -195,12 +195,9 @@ radial_penalty <- function(penalty, null_dimension) {
 
 # `coef` has a row for each knot, and then one for each monomial of degree below `m`.
 radial_margin <- function(smooth, rows, centres, radial, m, coef) {
-  knotted <- seq_len(nrow(centres))
-  weights <- radial$constant * coef[knotted, , drop = FALSE]
-  polynomial <- coef[-knotted, , drop = FALSE]
   table <- if (smooth$dim == 1) {
     span <- column_range(rows, smooth$term) - as.double(smooth$shift)
-    radial_table(drop(centres), radial, weights, polynomial, span)
+    radial_table(drop(centres), radial, coef, span)
   }
   c(
     list(
@@ -216,7 +213,7 @@ radial_margin <- function(smooth, rows, centres, radial, m, coef) {
         knots = centres,
         radial = radial,
         powers = monomial_powers(smooth$dim, m),
-        coef = t(rbind(weights, polynomial))
+        coef = t(coef * ifelse(seq_len(nrow(coef)) <= nrow(centres), radial$constant, 1))
       )
   )
 }
@@ -236,39 +233,26 @@ radial_pieces <- function(radial, ends) {
 
 # On a line most bases are a spline margin, so that a row costs a look-up and not a sum over all the
 # knots. The table serves inputs within `span`, and is NULL for the other bases.
-radial_table <- function(knots, radial, weights, polynomial, span) {
+radial_table <- function(knots, radial, coef, span) {
   pieces <- radial_pieces(radial, range(knots, span))
   if (is.null(pieces)) {
     return(NULL)
   }
-  breaks <- c(knots, pieces$extra)
-  if (length(pieces$extra) > 0) {
-    weights <- rbind(weights, matrix(0, length(pieces$extra), ncol(weights)))
+  if (length(pieces$extra) > 0 || is.unsorted(knots)) {
+    coef <- rbind(matrix(0, length(pieces$extra), ncol(coef)), coef)
+    knots <- c(pieces$extra, knots)
+    coef[seq_along(knots), ] <- coef[order(knots), ]
+    knots <- sort(knots)
   }
-  if (is.unsorted(breaks)) {
-    weights <- weights[order(breaks), , drop = FALSE]
-    breaks <- sort(breaks)
-  }
-  recipe <- list(
-    breaks = breaks,
-    radial = radial,
-    degree = pieces$degree,
-    weights = weights,
-    polynomial = polynomial
-  )
   list(
     kind = "spline",
-    knots = recipe$breaks,
+    knots = knots,
     degree = pieces$degree,
     cyclic = FALSE,
-    first = integer(length(breaks) + 1),
-    coef = do.call(radial_coefficients, recipe),
-    recipe = recipe
+    first = integer(length(knots) + 1),
+    radial = radial,
+    coef = coef
   )
-}
-
-radial_coefficients <- function(breaks, radial, degree, weights, polynomial) {
-  .Call(ffi_kernel_pieces, breaks, radial, degree, weights, polynomial)
 }
 
 # Gives `spec` the part of a reduced kernel that is orthogonal to the monomials at its centres.

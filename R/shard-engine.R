@@ -11,7 +11,7 @@ open_model_engine <- function(session, rows, margins, response, blocks, passes) 
     return(open_engine(session, n, margins, response, blocks, passes))
   }
   all <- if (is_sharded(rows)) margins$all else scatter_rows(pool, n, margins$all, response)
-  ask_workers(pool, set_model, lapply(all, without_table), response$family)
+  ask_workers(pool, set_model, all, response$family)
   hollow <- lapply(all, function(margin) {
     empty <- if (margin$kind == "factor") integer() else numeric()
     map_margin_columns(margin, function(column) empty)
@@ -79,7 +79,7 @@ close_engines <- function(store) {
 set_model <- function(store, margins, family) {
   close_engines(store)
   store$sorted <- NULL
-  store$margins <- lapply(margins, with_table)
+  store$margins <- margins
   store$family <- family
   kept <- Filter(function(part) part$kept, store$parts)
   store$kept_rows <- sum(vapply(kept, function(part) nrow(part$frame), 0))

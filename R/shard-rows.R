@@ -109,21 +109,6 @@ resolve_margin <- function(margin, part) {
   map_margin_columns(margin, resolve)
 }
 
-# A margin's table can be many times the size of its `recipe`, which is then all that is sent.
-without_table <- function(margin) {
-  if (!is.null(margin$recipe)) {
-    margin$coef <- NULL
-  }
-  margin
-}
-
-with_table <- function(margin) {
-  if (!is.null(margin$recipe)) {
-    margin$coef <- do.call(radial_coefficients, margin$recipe)
-  }
-  margin
-}
-
 # Applies `fun` to each of a margin's columns of rows.
 map_margin_columns <- function(margin, fun) {
   if (!is.null(margin[["level"]])) {

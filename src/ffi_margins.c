@@ -27,6 +27,24 @@ static void pad_zonal_knots(fg_arena *arena, fg_margin *margin) {
   if (knots) margin->knots = memcpy(knots, margin->knots, sizeof(double) * count);
 }
 
+/* A spline that is a radial basis comes as weights on its knots, far fewer numbers than its table.
+ */
+static void expand_table(SEXP from, fg_arena *arena, fg_margin *margin) {
+  SEXP radial = ffi_field(from, "radial");
+  SEXP coef = ffi_field(from, "coef");
+  fg_knot_kernel kernel = {.basis = *margin, .constant = ffi_number(radial, "constant")};
+  kernel.basis.radial = ffi_radial_function(radial);
+  const int terms = Rf_nrows(coef) - margin->n_knots;
+  const double *weights = ffi_doubles(coef, (R_xlen_t)Rf_nrows(coef) * margin->width);
+  ffi_require(fg_has_pieces(&kernel.basis.radial) && margin->degree > 0 &&
+                  margin->degree <= FG_MAX_DEGREE && terms >= 0 && terms <= margin->degree + 1,
+              "There is no such table.");
+  double *table = fg_doubles(arena, fg_coef_rows(margin) * margin->width);
+  ffi_require_memory(table != NULL);
+  if (table) fg_kernel_table(&kernel, weights, terms, table);
+  margin->coef = table;
+}
+
 static void read_table(SEXP from, fg_arena *arena, fg_margin *margin) {
   SEXP knots = ffi_field(from, "knots");
   margin->knots = ffi_doubles(knots, -1);
@@ -40,6 +58,10 @@ static void read_table(SEXP from, fg_arena *arena, fg_margin *margin) {
     margin->cyclic = (int)ffi_number(from, "cyclic");
     margin->first = ffi_ints(ffi_field(from, "first"), margin->n_knots + 1);
     ffi_require_range(margin->first, margin->n_knots + 1, 0, margin->columns - margin->width);
+    if (ffi_field(from, "radial") != R_NilValue) {
+      expand_table(from, arena, margin);
+      return;
+    }
   } else {
     margin->radial = ffi_radial_function(ffi_field(from, "radial"));
     ffi_require(margin->radial.shape < FG_SOBOLEV || margin->n_inputs == 3,

@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "basis/radial.h"
 #include "ffi.h"
 
@@ -36,28 +34,6 @@ static SEXP ffi_kernel_eigen(SEXP knots, SEXP radial, SEXP iteration, SEXP threa
   return result;
 }
 
-/* A spline margin's `coef` for the functions whose kernel weights are the columns of `weights`, and
-   whose coefficients of 1, x, ... are those of `polynomial`. */
-static SEXP ffi_kernel_pieces(SEXP knots, SEXP radial, SEXP degree, SEXP weights, SEXP polynomial) {
-  const fg_radial_function f = ffi_radial_function(radial);
-  const int n = Rf_length(knots);
-  const int width = Rf_ncols(weights);
-  const int power = Rf_asInteger(degree);
-  const int terms = Rf_nrows(polynomial);
-  const double *at = ffi_doubles(knots, -1);
-  const double *columns = ffi_doubles(weights, (R_xlen_t)n * width);
-  const double *monomials = ffi_doubles(polynomial, (R_xlen_t)terms * width);
-  ffi_require(fg_has_pieces(&f) && power > 0 && power <= FG_MAX_DEGREE && terms <= power + 1,
-              "There is no such table.");
-  SEXP result = Rf_alloc3DArray(REALSXP, width, power + 1, n + 1);
-  memset(REAL(result), 0, sizeof(double) * XLENGTH(result));
-  for (size_t j = 0; j < (size_t)width; j++) {
-    fg_kernel_pieces(&f, at, n, power, columns + j * n, REAL(result) + j, width);
-  }
-  fg_add_polynomials(at, n, power, monomials, terms, width, REAL(result));
-  return result;
-}
-
 typedef struct {
   int place, number;
 } moved;
@@ -90,7 +66,5 @@ static SEXP ffi_sample_ranks(SEXP count, SEXP size) {
   return result;
 }
 
-const R_CallMethodDef ffi_radial_entries[] = {FFI_ENTRY(ffi_kernel_eigen, 4),
-                                              FFI_ENTRY(ffi_kernel_pieces, 5),
-                                              FFI_ENTRY(ffi_sample_ranks, 2),
-                                              {0}};
+const R_CallMethodDef ffi_radial_entries[] = {
+    FFI_ENTRY(ffi_kernel_eigen, 4), FFI_ENTRY(ffi_sample_ranks, 2), {0}};

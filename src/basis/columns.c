@@ -7,7 +7,7 @@
 #include "cpu/threads.h"
 #include "pair.h"
 
-enum { BUCKETS = 1024, FEW = 31, MAX_DEPTH = 12, ROWS_PER_THREAD = 16384 };
+enum { BUCKETS = 1024, FEW = 31, MAX_DEPTH = 12, ROWS_PER_THREAD = 4096 };
 
 static int64_t part_start(int64_t n, int part) {
   return n / FG_PARTS * part + (part == FG_PARTS ? n % FG_PARTS : 0);

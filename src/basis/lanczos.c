@@ -8,7 +8,7 @@
 #include "products.h"
 #include "radial.h"
 
-enum { MOST_PARTS = 16, PART_ROWS = 256, WORTH_A_THREAD = 1 << 15 };
+enum { MOST_PARTS = 16, WORTH_A_THREAD = 1 << 15 };
 
 /* Vectors have `n` entries, the last few of them zero. */
 typedef struct {
@@ -68,63 +68,61 @@ static fg_status fill_triangle(lanczos *l, fg_arena *arena) {
   return FG_OK;
 }
 
+static void multiply_triangle(const lanczos *l, const double *v, double *out) {
+  FG_PARALLEL_FOR(fg_threads_for(l->kernel->threads, l->parts), schedule(static))
+  for (int part = 0; part < l->parts; part++) {
+    double *share = l->shares + (l->parts - 1 - part) * l->n;
+    const size_t end = first_row(l, part + 1);
+    memset(share, 0, sizeof *share * end);
+    for (size_t row = first_row(l, part); row < end; row += FG_WIDEST)
+      l->products->add_band(l->bands + band_start(row), row + FG_WIDEST, v, share);
+  }
+  for (int part = 0; part + 1 < l->parts; part++) {
+    const double *share = l->shares + (l->parts - 1 - part) * l->n;
+    l->products->subtract(share, first_row(l, part + 1), 0, 1, &(double){-1}, l->shares);
+  }
+  l->products->scale(l->shares, l->n, l->kernel->constant, out);
+}
+
 static void multiply(const lanczos *l, const double *v, double *out) {
-  const fg_margin *basis = &l->kernel->basis;
-  const size_t count = basis->n_knots;
-  const double *product = l->shares;
+  const size_t count = l->kernel->basis.n_knots;
   if (l->parts == 0) {
     memset(l->shares, 0, sizeof(double) * (count + 1));
-    fg_kernel_pieces(&basis->radial, basis->knots, (int)count, 0, v, l->shares, 1);
-    product++;
+    fg_kernel_pieces(l->kernel, 0, v, l->shares, 1);
+    memcpy(out, l->shares + 1, sizeof *out * count);
   } else {
-    FG_PARALLEL_FOR(fg_threads_for(l->kernel->threads, l->parts), schedule(static))
-    for (int part = 0; part < l->parts; part++) {
-      double *share = l->shares + (l->parts - 1 - part) * l->n;
-      const size_t end = first_row(l, part + 1);
-      memset(share, 0, sizeof *share * end);
-      for (size_t row = first_row(l, part); row < end; row += FG_WIDEST)
-        l->products->add_band(l->bands + band_start(row), row + FG_WIDEST, v, share);
-    }
-    for (int part = 0; part + 1 < l->parts; part++) {
-      const double *share = l->shares + (l->parts - 1 - part) * l->n;
-      l->products->subtract(share, first_row(l, part + 1), 0, 1, &(double){-1}, l->shares);
-    }
+    multiply_triangle(l, v, out);
   }
-  const double constant = l->kernel->constant;
-  FG_OMP(simd)
-  for (size_t i = 0; i < count; i++) out[i] = constant * product[i];
   memset(out + count, 0, sizeof *out * (l->n - count));
 }
 
 /* Takes from `next` its projection on the `count` latest vectors, and returns its new length. */
 static double orthogonalise(const lanczos *l, int count, double *next) {
   const double *vectors = next - count * l->n;
-  const int parts = (int)((l->n + PART_ROWS - 1) / PART_ROWS);
-  const int64_t worth = (int64_t)l->n * count / WORTH_A_THREAD;
-  const int threads = fg_threads_for(l->kernel->threads, worth < parts ? worth : parts);
+  const int parts = (int)fmin(MOST_PARTS, 1 + (double)l->n * count / (2 * WORTH_A_THREAD));
+  const size_t step = fg_round_up((int)((l->n + parts - 1) / parts), FG_WIDEST);
+  const int threads = fg_threads_for(l->kernel->threads, parts);
+  memset(l->overlaps, 0, sizeof(double) * parts * count);
   FG_PARALLEL_FOR(threads, schedule(static))
-  for (size_t top = 0; top < l->n; top += PART_ROWS) {
-    const size_t rows = l->n - top < PART_ROWS ? l->n - top : PART_ROWS;
-    double *own = l->overlaps + top / PART_ROWS * count;
-    for (int i = 0; i < count; i++)
-      own[i] = l->simd->dot(rows, vectors + i * l->n + top, next + top);
+  for (size_t top = 0; top < l->n; top += step) {
+    const size_t rows = l->n - top < step ? l->n - top : step;
+    l->products->project(vectors + top, rows, l->n, count, next + top,
+                         l->overlaps + top / step * count);
   }
   for (int part = 1; part < parts; part++) {
     for (int i = 0; i < count; i++) l->overlaps[i] += l->overlaps[part * count + i];
   }
   FG_PARALLEL_FOR(threads, schedule(static))
-  for (size_t top = 0; top < l->n; top += PART_ROWS) {
-    const size_t rows = l->n - top < PART_ROWS ? l->n - top : PART_ROWS;
+  for (size_t top = 0; top < l->n; top += step) {
+    const size_t rows = l->n - top < step ? l->n - top : step;
     l->products->subtract(vectors + top, rows, l->n, count, l->overlaps, next + top);
   }
   l->diagonal[l->steps - 1] += l->overlaps[count - 1];
   return sqrt(l->simd->dot(l->n, next, next));
 }
 
-static void normalise(size_t n, double *v, double length) {
-  if (!(length > 0)) return;
-  FG_OMP(simd)
-  for (size_t i = 0; i < n; i++) v[i] /= length;
+static void normalise(const lanczos *l, double *v, double length) {
+  if (length > 0) l->products->scale(v, l->n, 1 / length, v);
 }
 
 /* The last two vectors account for all but rounding. Removing that too keeps the small eigenvalues
@@ -136,7 +134,7 @@ static void extend(lanczos *l) {
   double length = orthogonalise(l, l->steps, next);
   if (length < 0.9 * rough) length = orthogonalise(l, l->steps, next);
   l->off[l->steps - 1] = length;
-  normalise(l->n, next, length);
+  normalise(l, next, length);
 }
 
 /* Counts the largest Ritz values that are among the k of largest magnitude. */
@@ -177,7 +175,7 @@ fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, const fg_iteration *rule
                .off = fg_doubles(arena, most),
                .values = fg_doubles(arena, most),
                .vectors = fg_take_dirty(arena, (size_t)most * most, sizeof(double)),
-               .overlaps = fg_doubles(arena, most * (n / PART_ROWS + 1))};
+               .overlaps = fg_doubles(arena, (size_t)most * MOST_PARTS)};
   FG_TRY(fg_arena_status(arena));
   if (!sweeps) FG_TRY(fill_triangle(&l, arena));
 
@@ -186,7 +184,7 @@ fg_status fg_kernel_eigen(const fg_knot_kernel *kernel, const fg_iteration *rule
   int converged = 0;
   memset(l.basis, 0, sizeof(double) * n);
   memcpy(l.basis, rule->start, sizeof(double) * count);
-  normalise(n, l.basis, sqrt(fg_dot(n, l.basis, l.basis)));
+  normalise(&l, l.basis, sqrt(fg_dot(n, l.basis, l.basis)));
   while (!converged && l.steps < most) {
     FG_TRY(fg_poll(context));
     extend(&l);

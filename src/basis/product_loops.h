@@ -26,6 +26,24 @@ static void add_band(const double *band, size_t length, const double *v, double 
   }
 }
 
+/* A last, short group repeats its last column. */
+static void project(const double *a, size_t rows, size_t ld, int columns, const double *x,
+                    double *out) {
+  for (int c = 0; c < columns; c += TOGETHER) {
+    const double *own[TOGETHER];
+    fg_real sums[TOGETHER] = {{0}};
+    for (int r = 0; r < TOGETHER; r++) own[r] = a + (c + r < columns ? c + r : columns - 1) * ld;
+    for (size_t i = 0; i < rows; i += FG_LANES) {
+      FG_UNROLL
+      for (size_t r = 0; r < TOGETHER; r++) sums[r] += fg_load(x + i) * fg_load(own[r] + i);
+    }
+    FG_UNROLL
+    for (int r = 0; r < TOGETHER; r++) {
+      if (c + r < columns) out[c + r] = fg_lane_sum(sums[r]);
+    }
+  }
+}
+
 static void subtract(const double *a, size_t rows, size_t ld, int columns, const double *x,
                      double *y) {
   int c = 0;
@@ -44,5 +62,9 @@ static void subtract(const double *a, size_t rows, size_t ld, int columns, const
   }
 }
 
+static void scale(const double *x, size_t length, double factor, double *out) {
+  for (size_t i = 0; i < length; i += FG_LANES) fg_store(out + i, factor * fg_load(x + i));
+}
+
 #define FG_PRODUCT_TABLE                                                                           \
-  { add_band, subtract }
+  { add_band, project, subtract, scale }

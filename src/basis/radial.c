@@ -4,6 +4,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
+#include "pair.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -19,13 +20,14 @@ int fg_has_pieces(const fg_radial_function *f) {
 }
 
 /* The knots on one side of an origin add up to sum(t) exp(growth t) at offset t from it. Carrying
-   the sum from knot to knot, about the current origin, keeps the powers small. */
+   the sum from knot to knot, about the current origin, keeps the powers small. The first of each
+   pair is for the knots on the left, and the second for those on the right. */
 typedef struct {
-  double growth;
-  double series[FG_MAX_DEGREE + 1]; /* of exp(growth t) */
-  double unit[FG_MAX_DEGREE + 1];   /* what a knot of weight 1 at the origin adds to `sum` */
-  double sum[FG_MAX_DEGREE + 1];
-} side;
+  fg_pair growth;
+  fg_pair series[FG_MAX_DEGREE + 1]; /* of exp(growth t) */
+  fg_pair unit[FG_MAX_DEGREE + 1];   /* what a knot of weight 1 at the origin adds to `sum` */
+  fg_pair sum[FG_MAX_DEGREE + 1];
+} sides;
 
 /* Whole loops are unrolled where their bounds are known, so that the sums stay in registers. */
 #define UNROLLED _Pragma("GCC unroll 4")
@@ -36,92 +38,108 @@ typedef struct {
   int order, degree, damped;
 } sweep_shape;
 
-/* The distance is sign * t. */
-INLINE side new_side(const fg_radial_function *f, sweep_shape shape, double sign) {
-  side s = {.series = {1}};
+INLINE sides new_sides(const fg_knot_kernel *kernel, sweep_shape shape) {
+  const fg_radial_function *f = &kernel->basis.radial;
+  const fg_pair sign = {1, -1}; /* the distance is sign * t */
+  sides s = {.series = {{1, 1}}};
   if (!shape.damped) {
-    s.unit[shape.order] = sign;
+    s.unit[shape.order] = kernel->constant * sign;
     return s;
   }
   s.growth = -sign * f->rate;
-  for (int k = 1; k <= FG_MAX_DEGREE; k++) s.series[k] = s.series[k - 1] * s.growth / k;
-  for (int k = 0; k < 4; k++) s.unit[k] = f->cubic[k] * pow(-s.growth, k);
+  for (int k = 1; k <= FG_MAX_DEGREE; k++) s.series[k] = s.series[k - 1] * s.growth / (double)k;
+  fg_pair power = fg_both(kernel->constant);
+  for (int k = 0; k < 4; k++, power *= -s.growth) s.unit[k] = f->cubic[k] * power;
   return s;
 }
 
-INLINE void move_origin(side *s, sweep_shape shape, double h) {
+INLINE void move_origins(sides *s, sweep_shape shape, fg_pair h) {
   UNROLLED
   for (int i = 0; i < shape.order; i++) {
     UNROLLED
     for (int k = shape.order - 1; k >= i; k--) s->sum[k] += h * s->sum[k + 1];
   }
   if (!shape.damped) return;
-  const double decay = exp(s->growth * h);
+  const fg_pair decay = {exp(s->growth[0] * h[0]), exp(s->growth[1] * h[1])};
   UNROLLED
   for (int k = 0; k <= shape.order; k++) s->sum[k] *= decay;
 }
 
-INLINE void add_knot(side *s, sweep_shape shape, double weight) {
+INLINE void add_knots(sides *s, sweep_shape shape, fg_pair weights) {
   UNROLLED
   for (int k = shape.damped ? 0 : shape.order; k <= shape.order; k++)
-    s->sum[k] += weight * s->unit[k];
+    s->sum[k] += weights * s->unit[k];
 }
 
-INLINE void expand(const side *s, sweep_shape shape, double *taylor, size_t step) {
+INLINE void expand(const sides *s, sweep_shape shape, int side, double *taylor, size_t step) {
   UNROLLED
   for (int k = 0; k <= shape.degree; k++) {
-    double term = shape.damped || k > shape.order ? 0 : s->sum[k];
+    double term = shape.damped || k > shape.order ? 0 : s->sum[k][side];
     for (int j = 0; shape.damped && j <= k && j <= shape.order; j++)
-      term += s->sum[j] * s->series[k - j];
+      term += s->sum[j][side] * s->series[k - j][side];
     taylor[k * step] += term;
   }
 }
 
-INLINE void sweep_knots(const fg_radial_function *f, sweep_shape shape, const double *knots, int n,
-                        const double *weights, double *taylor, size_t step) {
+INLINE void sweep_knots(const fg_knot_kernel *kernel, sweep_shape shape, const double *weights,
+                        double *taylor, size_t step) {
+  const double *knots = kernel->basis.knots;
+  const int n = kernel->basis.n_knots;
   const size_t cell = (shape.degree + 1) * step;
-  side left = new_side(f, shape, 1);
-  side right = new_side(f, shape, -1);
+  sides s = new_sides(kernel, shape);
+  fg_pair origins = {knots[0], knots[n - 1]};
   for (int i = 0, j = n - 1; i < n; i++, j--) {
-    if (i > 0) move_origin(&left, shape, knots[i] - knots[i - 1]);
-    if (i > 0) move_origin(&right, shape, knots[j] - knots[j + 1]);
-    add_knot(&left, shape, weights[i]);
-    expand(&left, shape, taylor + (i + 1) * cell, step);
-    expand(&right, shape, taylor + (j + 1) * cell, step);
-    add_knot(&right, shape, weights[j]);
+    const fg_pair next = {knots[i], knots[j]};
+    move_origins(&s, shape, next - origins);
+    origins = next;
+    expand(&s, shape, 1, taylor + (j + 1) * cell, step);
+    add_knots(&s, shape, (fg_pair){weights[i], weights[j]});
+    expand(&s, shape, 0, taylor + (i + 1) * cell, step);
   }
-  expand(&right, shape, taylor, step);
+  expand(&s, shape, 1, taylor, step);
 }
 
-void fg_kernel_pieces(const fg_radial_function *f, const double *knots, int n, int degree,
-                      const double *weights, double *taylor, size_t step) {
+void fg_kernel_pieces(const fg_knot_kernel *kernel, int degree, const double *weights,
+                      double *taylor, size_t step) {
+  const fg_radial_function *f = &kernel->basis.radial;
   if (f->shape != FG_POLYHARMONIC) {
-    sweep_knots(f, (sweep_shape){3, degree, 1}, knots, n, weights, taylor, step);
+    sweep_knots(kernel, (sweep_shape){3, degree, 1}, weights, taylor, step);
   } else if (f->degree == 3 && degree == 0) {
-    sweep_knots(f, (sweep_shape){3, 0, 0}, knots, n, weights, taylor, step);
+    sweep_knots(kernel, (sweep_shape){3, 0, 0}, weights, taylor, step);
   } else if (f->degree == 3 && degree == 3) {
-    sweep_knots(f, (sweep_shape){3, 3, 0}, knots, n, weights, taylor, step);
+    sweep_knots(kernel, (sweep_shape){3, 3, 0}, weights, taylor, step);
   } else {
-    sweep_knots(f, (sweep_shape){f->degree, degree, 0}, knots, n, weights, taylor, step);
+    sweep_knots(kernel, (sweep_shape){f->degree, degree, 0}, weights, taylor, step);
   }
 }
 
-void fg_add_polynomials(const double *knots, int n, int degree, const double *polynomials,
-                        int terms, size_t width, double *table) {
-  const size_t cell = (degree + 1) * width;
-  for (size_t j = 0; j < width; j++) {
-    const double *own = polynomials + j * terms;
-    int used = terms;
-    while (used > 0 && own[used - 1] == 0) used--;
-    for (int c = 0; used > 0 && c <= n; c++) {
-      side about;
-      for (int k = 0; k < used; k++) about.sum[k] = own[k];
-      move_origin(&about, (sweep_shape){.order = used - 1}, knots[c > 0 ? c - 1 : 0]);
-      for (int k = 0; k < used; k++) table[c * cell + k * width + j] += about.sum[k];
-    }
+/* Adds a polynomial of `terms` coefficients to one column of a spline's table. */
+static void add_polynomial(const fg_margin *spline, const double *polynomial, int terms,
+                           double *column) {
+  const size_t width = spline->width;
+  while (terms > 0 && polynomial[terms - 1] == 0) terms--;
+  for (int c = 0; terms > 0 && c <= spline->n_knots; c++, column += (spline->degree + 1) * width) {
+    sides about;
+    for (int k = 0; k < terms; k++) about.sum[k] = fg_both(polynomial[k]);
+    move_origins(&about, (sweep_shape){.order = terms - 1},
+                 fg_both(spline->knots[c > 0 ? c - 1 : 0]));
+    for (int k = 0; k < terms; k++) column[k * width] += about.sum[k][0];
+  }
+}
+
+void fg_kernel_table(const fg_knot_kernel *kernel, const double *coef, int terms, double *table) {
+  const fg_margin *spline = &kernel->basis;
+  const size_t n = spline->n_knots;
+  const size_t width = spline->width;
+  for (size_t j = 0; j < width; j++, coef += n + terms) {
+    size_t first = 0;
+    while (first < n && coef[first] == 0) first++;
+    if (first < n) fg_kernel_pieces(kernel, spline->degree, coef, table + j, width);
+    add_polynomial(spline, coef + n, terms, table + j);
   }
   /* Beyond the knots a polyharmonic spline's higher powers cancel, but for rounding that
      extrapolation would magnify. The other tables have no inputs there. */
+  const size_t cell = (spline->degree + 1) * width;
   const size_t kept = terms * width;
   memset(table + kept, 0, sizeof *table * (cell - kept));
   memset(table + n * cell + kept, 0, sizeof *table * (cell - kept));

@@ -6,7 +6,7 @@
 #include "types.h"
 
 /* `constant` times the kernel of `basis` between its knots, which are sorted if they have one
-   dimension. Only the knots, n_knots, n_inputs and radial of `basis` are read. */
+   dimension. The rows of `basis` are not read. */
 typedef struct {
   fg_margin basis;
   double constant;
@@ -35,15 +35,15 @@ const double *fg_aligned_table(const fg_radial_function *f, fg_arena *arena);
 /* Whether f is a polynomial times an exponential, whose sums can be carried along a line. */
 int fg_has_pieces(const fg_radial_function *f);
 
-/* Expands sum_j weights[j] f(|x - knots[j]|) to the given degree in each of the n + 1 cells of a
-   spline margin, in linear time. Adds coefficient k of cell c to taylor[(c (degree + 1) + k) step].
-   The knots are sorted, and f has pieces. */
-void fg_kernel_pieces(const fg_radial_function *f, const double *knots, int n, int degree,
-                      const double *weights, double *taylor, size_t step);
+/* Expands sum_j weights[j] kernel(x, knots[j]) to the given degree in each of the n_knots + 1 cells
+   of a spline margin, in linear time. Adds coefficient k of cell c to
+   taylor[(c (degree + 1) + k) step]. The kernel has pieces. */
+void fg_kernel_pieces(const fg_knot_kernel *kernel, int degree, const double *weights,
+                      double *taylor, size_t step);
 
-/* Adds `width` polynomials, of `terms` coefficients each, to such a table whose step is `width`. */
-void fg_add_polynomials(const double *knots, int n, int degree, const double *polynomials,
-                        int terms, size_t width, double *table);
+/* Fills a zeroed `table` for the spline margin that is the kernel's basis. `coef` has a column for
+   each of the margin's: its weight on each knot, then its `terms` coefficients of 1, x, ... */
+void fg_kernel_table(const fg_knot_kernel *kernel, const double *coef, int terms, double *table);
 
 enum { FG_MAX_DEGREE = 15 };
 
