@@ -36,6 +36,9 @@ radial_size <- function(spec, defaults, least) {
 
 # The exponents of the unpenalised monomials, a row for each, the first varying fastest.
 monomial_powers <- function(dimension, m) {
+  if (dimension == 1) {
+    return(cbind(seq_len(m) - 1L))
+  }
   powers <- arrayInd(seq_len(m^dimension), rep(m, dimension)) - 1L
   powers[rowSums(powers) < m, , drop = FALSE]
 }
@@ -77,8 +80,8 @@ most_knots <- function(spec) {
 shifted_points <- function(columns, shift) do.call(cbind, unname(Map(`-`, columns, shift)))
 
 # The distinct points less `shift`, or a sample of them when there are too many. Both the points and
-# their order are mgcv's.
-radial_knots <- function(spec, rows, shift) {
+# their order are mgcv's, unless they are wanted `sorted`.
+radial_knots <- function(spec, rows, shift, sorted = FALSE) {
   most <- most_knots(spec)
   seed <- knot_option(spec, "seed", 1)
   choose <- function(count) {
@@ -86,15 +89,21 @@ radial_knots <- function(spec, rows, shift) {
       return(seq_len(count))
     }
     # Columns without ties all draw the same ranks.
-    key <- paste(count, most, seed)
-    rows$knot_ranks[[key]] <- rows$knot_ranks[[key]] %||% with_seed(seed, sample_ranks(count, most))
+    draw <- list(count, most, seed, sorted)
+    if (!identical(rows$last_draw, draw)) {
+      ranks <- with_seed(seed, sample_ranks(count, most))
+      rows$last_ranks <- if (sorted) sort.int(ranks) else ranks
+      rows$last_draw <- draw
+    }
+    rows$last_ranks
   }
   if (spec$dim == 1) {
     return(cbind(distinct_values(rows, spec$term, choose, shift)$values))
   }
   columns <- lapply(spec$term, column_values, rows = rows)
   distinct <- .Call(ffi_text_order, columns, shift, getOption("scipen", 0), rows$threads)
-  shifted_points(lapply(columns, `[`, distinct[choose(length(distinct))]), shift)
+  points <- shifted_points(lapply(columns, `[`, distinct[choose(length(distinct))]), shift)
+  if (sorted) sorted_distinct_rows(points) else points
 }
 
 given_radial_knots <- function(spec, rows, knots, shift) {

@@ -54,11 +54,15 @@ construct_thin_plate <- function(spec, rows, knots) {
     if (spec$dim == 1) column_mean(rows, name) else mean(column_values(rows, name))
   })
   given <- given_radial_knots(spec, rows, knots, shift)
-  centres <- sorted_distinct_rows(given %||% radial_knots(spec, rows, shift))
+  centres <- if (is.null(given)) {
+    radial_knots(spec, rows, shift, sorted = TRUE)
+  } else {
+    sorted_distinct_rows(given)
+  }
   check_knot_count(spec, k, nrow(centres), !is.null(given))
 
   kernel <- reduce_kernel(centres, thin_plate_function(spec$dim, m), k, rows$threads, 0.7)
-  free <- null_space(crossprod(monomials_at(centres, powers), kernel$vectors))
+  free <- null_space(block_times(list(monomials_at(centres, powers)), kernel$vectors, TRUE))
 
   spec[c("bs.dim", "df", "rank", "null.space.dim")] <- list(
     k,
@@ -81,7 +85,7 @@ scale_thin_plate <- function(basis, engine) {
   smooth <- basis$smooth
   moments <- block_moments(engine, basis$id, gram = TRUE)
   scale <- sqrt(engine$n / diag(moments$gram))
-  smooth$UZ <- smooth$UZ * rep.int(scale, rep.int(nrow(smooth$UZ), length(scale)))
+  smooth$UZ <- times(smooth$UZ, diag(scale))
   smooth$S <- lapply(smooth$S, `*`, tcrossprod(scale))
   if (smooth$drop.null > 0) {
     kept <- seq_len(smooth$rank)

@@ -1,86 +1,66 @@
-# The bases that the engine evaluates itself. Each has
-#   construct(spec, rows, knots)  mgcv's smooth object, from summaries of the rows
-#   class                         that object's class
+# The bases that the engine evaluates itself, by their `bs` or by the class of mgcv's smooth object.
+# Each has
+#   construct(spec, rows, knots)  that object, from summaries of the rows
 #   margin(smooth, rows)          the engine's margin, with the `map` from its columns to mgcv's
 #   finish(basis, engine)         optionally, whatever needs a pass over the margin
 #   multivariate                  TRUE if it takes several variables
 #   takes_factors                 TRUE if its variables need not be numbers
 #   by_range                      TRUE if it reads only their range, which shards give exactly
-native_bases <- function() {
-  list(
-    tp = list(
-      construct = construct_thin_plate,
-      class = "tprs.smooth",
-      margin = thin_plate_margin,
-      finish = scale_thin_plate,
-      multivariate = TRUE
+native_basis <- function(name) {
+  radial <- function(construct, margin, finish = NULL) {
+    list(construct = construct, margin = margin, finish = finish, multivariate = TRUE)
+  }
+  switch(
+    name,
+    tp = ,
+    tprs.smooth = radial(construct_thin_plate, thin_plate_margin, scale_thin_plate),
+    ts = ,
+    ts.smooth = radial(construct_shrunk_thin_plate, thin_plate_margin, shrink_thin_plate),
+    ds = ,
+    duchon.spline = radial(construct_duchon, duchon_margin),
+    gp = ,
+    gp.smooth = radial(construct_gaussian_process, gaussian_process_margin),
+    sos = ,
+    sos.smooth = radial(construct_sos, sos_margin, scale_sos),
+    sphere = ,
+    sphere.smooth = radial(construct_sphere, sphere_margin),
+    cr = ,
+    cr.smooth = ,
+    cs = ,
+    cs.smooth = list(construct = construct_cubic, margin = cubic_margin),
+    cc = ,
+    cyclic.smooth = list(construct = construct_cyclic, margin = cubic_margin),
+    ps = ,
+    pspline.smooth = ,
+    bs = ,
+    Bspline.smooth = list(
+      construct = construct_p_spline,
+      margin = p_spline_margin,
+      by_range = TRUE
     ),
-    ts = list(
-      construct = construct_shrunk_thin_plate,
-      class = "ts.smooth",
-      margin = thin_plate_margin,
-      finish = shrink_thin_plate,
-      multivariate = TRUE
+    cp = ,
+    cpspline.smooth = list(
+      construct = construct_p_spline,
+      margin = cyclic_p_spline_margin,
+      by_range = TRUE
     ),
-    ds = list(
-      construct = construct_duchon,
-      class = "duchon.spline",
-      margin = duchon_margin,
-      multivariate = TRUE
-    ),
-    gp = list(
-      construct = construct_gaussian_process,
-      class = "gp.smooth",
-      margin = gaussian_process_margin,
-      multivariate = TRUE
-    ),
-    sos = list(
-      construct = construct_sos,
-      class = "sos.smooth",
-      margin = sos_margin,
-      finish = scale_sos,
-      multivariate = TRUE
-    ),
-    sphere = list(
-      construct = construct_sphere,
-      class = "sphere.smooth",
-      margin = sphere_margin,
-      multivariate = TRUE
-    ),
-    cr = list(construct = construct_cubic, class = "cr.smooth", margin = cubic_margin),
-    cc = list(construct = construct_cyclic, class = "cyclic.smooth", margin = cubic_margin),
-    ps = p_spline_basis("pspline.smooth"),
-    cs = list(construct = construct_cubic, class = "cs.smooth", margin = cubic_margin),
-    bs = p_spline_basis("Bspline.smooth"),
-    cp = p_spline_basis("cpspline.smooth", cyclic_p_spline_margin),
     ad = list(construct = construct_adaptive, multivariate = TRUE),
-    re = list(
+    re = ,
+    random.effect = list(
       construct = construct_random,
-      class = "random.effect",
       margin = random_margin,
       multivariate = TRUE,
       takes_factors = TRUE
     ),
-    mrf = list(
-      construct = construct_field,
-      class = "mrf.smooth",
-      margin = field_margin,
-      takes_factors = TRUE
-    )
+    mrf = ,
+    mrf.smooth = list(construct = construct_field, margin = field_margin, takes_factors = TRUE)
   )
-}
-
-p_spline_basis <- function(class, margin = p_spline_margin) {
-  list(construct = construct_p_spline, class = class, margin = margin, by_range = TRUE)
 }
 
 basis_name <- function(spec) sub(".smooth.spec", "", class(spec)[1], fixed = TRUE)
 
 # A subclass may evaluate differently from its parent, so only the class itself counts.
-basis_of <- function(smooth) {
-  Find(function(basis) identical(class(smooth)[1], basis$class[1]), native_bases()) %||%
-    list(margin = foreign_margin)
-}
+basis_of <- function(smooth) native_basis(class(smooth)[1]) %||% list(margin = foreign_margin)
 
 # A basis is its `smooth`, the `id` of its margin and the `map` from that margin's columns.
 register_basis <- function(smooth, rows, margins) {
@@ -91,7 +71,7 @@ register_basis <- function(smooth, rows, margins) {
 
 construct_basis <- function(spec, rows, knots) {
   name <- basis_name(spec)
-  native <- native_bases()[[name]]
+  native <- native_basis(name)
   if (is.null(native)) {
     check_basis_exists(spec)
   }
@@ -123,7 +103,7 @@ start_basis <- function(spec, rows, knots, margins) {
     abort("unsupported", "A margin of `%s` is a random effect of several variables.", spec$label)
   }
   basis <- register_basis(construct_basis(spec, rows, knots), rows, margins)
-  c(basis, list(finish = native_bases()[[basis_name(spec)]]$finish))
+  c(basis, list(finish = native_basis(basis_name(spec))$finish))
 }
 
 finish_basis <- function(basis, engine) {

@@ -48,8 +48,9 @@ check_positive <- function(x, name) {
 }
 
 check_count <- function(x, name, most) {
-  must <- sprintf("a whole number from 1 to %d", most)
-  check_number(x, name, must, function(x) x >= 1 && x <= most && x == round(x))
+  check_number(x, name, sprintf("a whole number from 1 to %d", most), function(x) {
+    x >= 1 && x <= most && x == round(x)
+  })
 }
 
 check_flag <- function(x, name) {

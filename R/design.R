@@ -4,7 +4,7 @@ check_knots <- function(knots) {
   if (!is.null(knots) && (!is.list(knots) || (length(knots) > 0 && is.null(names(knots))))) {
     abort("argument", "`knots` must be a list, named by variable.")
   }
-  knots <- Filter(Negate(is.null), as.list(knots))
+  knots <- compact(as.list(knots))
   Map(
     function(values, name) {
       # A Markov random field's knots are the names of its regions.

@@ -11,7 +11,7 @@ new_margins <- function() {
 # Returns the margin's number. Terms that have a margin in common share it.
 add_margin <- function(margins, margin) {
   margin$map <- NULL
-  known <- Position(function(other) identical(other, margin), margins$all)
+  known <- match(TRUE, vapply(margins$all, identical, NA, margin))
   if (!is.na(known)) {
     return(known)
   }

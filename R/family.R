@@ -72,10 +72,8 @@ check_family_functions <- function(family) {
 forget_caller <- function(family) {
   for (frame in unique(lapply(Filter(is.function, family), environment))) {
     if (is.environment(frame) && environmentName(parent.env(frame)) %in% c("stats", "mgcv")) {
-      list2env(
-        family[intersect(c("link", "variance"), intersect(names(frame), names(family)))],
-        frame
-      )
+      unevaluated <- names(family) %in% c("link", "variance") & names(family) %in% names(frame)
+      list2env(family[unevaluated], frame)
     }
   }
   family

@@ -154,8 +154,7 @@ fastgam <- function(
       fit(parsed, rows, response, options, criterion, data, session),
       list(call = call, control = control, prior_mean = prior_mean, format_version = format_version)
     )
-    fields <- Filter(Negate(is.null), fields)
-    fit <- structure(fields, class = c("fastgam", "gam", "glm", "lm"))
+    fit <- structure(compact(fields), class = c("fastgam", "gam", "glm", "lm"))
     if (control$keep_data %||% !sharded) fit else without_data(fit, rows, response, parsed, data)
   })
 }

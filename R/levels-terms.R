@@ -22,6 +22,9 @@ choose_grouping <- function(specs, rows, margins, control) {
   from <- control$eliminate_from
   factors <- lapply(specs, grouping_factors, specs, rows)
   names <- unique(unlist(factors))
+  if (length(names) == 0) {
+    return(NULL)
+  }
   owned <- lapply(names, function(name) vapply(factors, function(own) name %in% own, NA))
   counts <- vapply(rows$frame[names], nlevels, 0)
   columns <- vapply(owned, function(own) sum(vapply(specs[own], least_columns, 0, rows)), 0)

@@ -48,19 +48,16 @@ check_fit_memory <- function(columns, labels, repeated = FALSE, count = 0) {
   repeated <- rep_len(repeated, length(columns))
   # The exact Hessian takes a matrix for each smoothing parameter.
   of_levels <- 8 * (6 + length(columns)) * count * sum(columns[repeated]) * sum(columns)
-  widest <- which.max(columns)
-  blame <- sprintf("`%s` has %.0f dense columns", labels[widest], columns[widest])
-  if (repeated[widest]) {
-    blame <- sprintf(
-      "`%s` has %.0f columns for each of %d levels",
-      labels[widest],
-      columns[widest],
-      count
-    )
-  } else if (of_levels > dense_bytes(sum(columns))) {
-    blame <- sprintf("%s, and each meets the %d levels of `%s`", blame, count, labels[repeated][1])
+  dense <- dense_bytes(sum(columns))
+  blame <- function(widest) {
+    size <- sprintf("`%s` has %.0f", labels[widest], columns[widest])
+    if (repeated[widest]) {
+      return(sprintf("%s columns for each of %d levels.", size, count))
+    }
+    meeting <- sprintf(", and each meets the %d levels of `%s`", count, labels[repeated][1])
+    paste0(size, " dense columns", if (of_levels > dense) meeting, ".")
   }
-  check_memory(dense_bytes(sum(columns)) + of_levels, "The model", paste0(blame, "."))
+  check_memory(dense + of_levels, "The model", blame(which.max(columns)))
 }
 
 # Refuses a model too large for dense p x p algebra before anything of that size is made.
@@ -100,9 +97,9 @@ least_columns <- function(spec, rows) {
     name <- basis_name(margin)
     levels <- if (name %in% c("re", "mrf", "fs", "sz")) counts(margin$term) else 0
     curved <- name != "re" && any(levels == 0)
-    prod(pmax(levels, 1), if (curved) basis_size(margin, 1)^if (name == "ad") margin$dim else 1)
+    prod(levels[levels > 0], if (curved) basis_size(margin, 1)^if (name == "ad") margin$dim else 1)
   }
-  prod(vapply(spec[["margin"]] %||% list(spec), of_margin, 0), pmax(counts(spec$by), 1))
+  prod(vapply(spec[["margin"]] %||% list(spec), of_margin, 0), max(counts(spec$by), 1))
 }
 
 # The terms of a `grouping` count only one level's columns.

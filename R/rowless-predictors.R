@@ -72,7 +72,7 @@ describe_predictors <- function(given, frame, threads) {
 }
 
 combine_predictors <- function(descriptions) {
-  descriptions <- Filter(Negate(is.null), descriptions)
+  descriptions <- compact(descriptions)
   tables <- lapply(descriptions, function(description) description$cells)
   cells <- if (!any(vapply(tables, is.null, NA))) {
     shared <- Reduce(intersect, lapply(tables, names))
@@ -98,7 +98,7 @@ describe_own_predictors <- function(rows, parsed, data) {
       storable_column(take_rows(x, match(attr(frame, "row.names"), labels)), name, "`data`")
     }
   })
-  given <- Filter(Negate(is.null), given)
+  given <- compact(given)
   combine_predictors(list(describe_predictors(given, frame, rows$threads)))
 }
 

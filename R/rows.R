@@ -6,7 +6,6 @@ new_rows <- function(frame, threads) {
   rows$frame <- frame
   rows$threads <- threads
   rows$values <- rows$summaries <- rows$column_summaries <- rows$medians <- list()
-  rows$knot_ranks <- list()
   rows
 }
 
@@ -109,7 +108,7 @@ column_mean <- function(rows, name) {
   if (is_sharded(rows)) sharded_mean(rows, name) else column_summary(rows, name)[["mean"]]
 }
 
-column_range <- function(rows, name) unname(column_summary(rows, name)[c("low", "high")])
+column_range <- function(rows, name) as.double(column_summary(rows, name)[c("low", "high")])
 
 count_missing <- function(rows, name) {
   x <- frame_column(rows, name)

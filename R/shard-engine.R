@@ -41,7 +41,7 @@ scatter_rows <- function(pool, n, margins, response) {
     deferred_column(frame_column, list(place))
   })
   names(columns) <- sprintf("column %d", seq_along(columns))
-  response <- response[intersect(response_fields, names(Filter(Negate(is.null), response)))]
+  response <- response[intersect(response_fields, names(compact(response)))]
   runs <- split_evenly(n, pool$size)
   shares <- lapply(seq_along(runs), function(i) {
     own <- runs[[i]]
@@ -185,6 +185,6 @@ join_pieces <- function(store, pieces) {
 }
 
 hold_response <- function(store, part, response) {
-  response <- Filter(Negate(is.null), response[intersect(response_fields, names(response))])
+  response <- compact(response[intersect(response_fields, names(response))])
   part$response <- if (part$kept) response else lapply(response, spill, store = store)
 }

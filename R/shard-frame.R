@@ -7,7 +7,7 @@ frame_codes <- function(parsed, call) {
   terms <- stats::terms(parsed$variables)
   codes <- stats::setNames(as.list(attr(terms, "variables"))[-1], variable_names(terms))
   extras <- as.list(call)[intersect(c("weights", "offset", "subset"), names(call))]
-  extras <- Filter(Negate(is.null), extras)
+  extras <- compact(extras)
   c(codes, stats::setNames(extras, sprintf("(%s)", names(extras))))
 }
 

@@ -70,7 +70,7 @@ gather_basis_rows <- function(rows, names, label, row_bytes) {
     only_sorts <- row_bytes == sorting_bytes && !is.matrix(rows$frame[[names[1]]])
     return(if (only_sorts) rows else new_rows(gather_columns(rows, names), rows$threads))
   }
-  sketches <- Filter(Negate(is.null), ask_workers(rows$pool, sketch_store, names))
+  sketches <- compact(ask_workers(rows$pool, sketch_store, names))
   points <- sketch_frame(bind_frames(sketches))
   if (nrow(points) == sample_size) {
     ends <- slice_frame(points, 1:2)

@@ -29,7 +29,7 @@ blank_rows <- function(smooth, count) {
 constrain <- function(smooth, x) {
   # mgcv evaluates each variable's name in search of knots, and a failure there is slow.
   smooth[c("term", "dim")] <- list("0", 1)
-  matrix(mgcv::PredictMat(standing_for(smooth, x), blank_rows(smooth, nrow(x)), nrow(x)), nrow(x))
+  matrix(mgcv::PredictMat(standing_for(smooth, x), list(`0` = 0), nrow(x)), nrow(x))
 }
 
 # A random effect's columns run through its first variable fastest, and a block's through its last.

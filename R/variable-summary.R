@@ -23,7 +23,7 @@ summarise_variables <- function(rows, parsed, data) {
       three_figures(x, rows$threads)
     }
   })
-  Filter(Negate(is.null), summaries)
+  compact(summaries)
 }
 
 # The minimum, median and maximum.

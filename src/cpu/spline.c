@@ -65,12 +65,15 @@ fg_status fg_spline_prepare(fg_cpu_margin *margin, int64_t n, fg_arena *arena) {
     margin->slope = basis->coef[2 * width - 1];
   }
   margin->pitch = fg_round_up(fg_curved_width(margin), 4);
-  double *table = fg_doubles(arena, rows * margin->pitch);
+  double *table = fg_take_dirty(arena, rows * margin->pitch, sizeof(double));
   double *origins = fg_doubles(arena, basis->n_knots + 2);
   FG_TRY(fg_arena_status(arena));
+  const size_t curved = fg_curved_width(margin);
   for (size_t i = 0; i < rows; i++) {
-    memcpy(table + i * margin->pitch, basis->coef + i * width,
-           sizeof(double) * fg_curved_width(margin));
+    double *row = table + i * margin->pitch;
+    FG_OMP(simd)
+    for (size_t j = 0; j < curved; j++) row[j] = basis->coef[i * width + j];
+    for (size_t j = curved; j < (size_t)margin->pitch; j++) row[j] = 0;
   }
   for (int cell = 0; cell <= basis->n_knots; cell++) origins[cell] = fg_spline_origin(basis, cell);
   origins[basis->n_knots + 1] = NAN; /* a knot that no input reaches */
