@@ -21,12 +21,15 @@ typedef struct {
   int *firsts;     /* [margin][row] */
   double *radial;  /* [FG_WIDEST][centre] */
   double *inputs;  /* y, prior, trials, offset, leverage, the linear predictors, then any table */
-  double *flat;    /* for levels: [row][fg_flat_pitch()], then a spare row and a group */
+  /* For levels: see tile_levels.h. */
+  double *flat; /* [FG_FLAT_ROWS][fg_flat_pitch()], then room for a run or a group to overhang */
+  double *own;  /* [row][own column], and room for a run likewise */
+  double *spare, *weights; /* one flat row; [own column][FG_FLAT_ROWS] */
   fg_rows rows;
 } fg_tile;
 
-/* A level's sums are taken this many vectors at a time. */
-enum { FG_FLAT_GROUP = 5 };
+/* A level's sums are taken from this many rows, and this many vectors, at a time. */
+enum { FG_FLAT_ROWS = 32, FG_FLAT_GROUP = 5 };
 
 /* The zeros that end a run may overhang into the next row. */
 static inline size_t fg_flat_pitch(const fg_layout *layout) {

@@ -23,8 +23,12 @@ static void init_tile(fg_tile *tile, const fg_sweep *sweep, fg_arena *arena) {
                     .radial = fg_doubles(arena, FG_WIDEST * radial_pitch),
                     .inputs = fg_doubles(arena, rows * (5 + pass->n_coef + pass->n_table))};
   if (sweep->levels) {
-    tile->flat =
-        fg_doubles(arena, (rows + 1) * fg_flat_pitch(layout) + (size_t)FG_FLAT_GROUP * FG_WIDEST);
+    const size_t pitch = fg_flat_pitch(layout);
+    const size_t width = sweep->levels->width;
+    tile->flat = fg_doubles(arena, FG_FLAT_ROWS * pitch + (size_t)FG_FLAT_GROUP * FG_WIDEST);
+    tile->own = fg_doubles(arena, rows * width + 4);
+    tile->spare = fg_doubles(arena, pitch);
+    tile->weights = fg_doubles(arena, FG_FLAT_ROWS * width);
   }
   if (arena->failed) return;
   fg_rows *own = &tile->rows;

@@ -4,133 +4,296 @@
 
 #include "tile_algebra.h"
 
-/* Writes the rows out in the design's own order, zeros and all. */
-static void flatten_tile(const fg_layout *layout, fg_tile *tile) {
-  const size_t pitch = fg_flat_pitch(layout);
-  const size_t count = tile->count;
-  memset(tile->flat, 0, sizeof(double) * pitch * count);
-  for (int j = layout->n_dense - 1; j >= layout->n_adjacent; j--) {
+#define FG_FOUR_AT_A_TIME _Pragma("GCC unroll 4")
+
+/* Some of a tile's rows in the design's own order, zeros and all, from its column `left`. */
+typedef struct {
+  int top, count, left;
+  size_t pitch;
+  double *values;
+} flat_rows;
+
+FG_ROW void flatten_dense(const fg_layout *layout, const fg_slot *slot, const fg_tile *tile,
+                          flat_rows out) {
+  const size_t ld = layout->ld;
+  const size_t width = slot->width;
+  const double *from = tile->dense + out.top * ld + slot->position;
+  double *to = out.values + (slot->block->first - out.left);
+  for (size_t j = 0; j < width; j += width < 4 ? 1 : 4) {
+    if (width < 4) {
+      for (size_t r = 0; r < (size_t)out.count; r++) to[r * out.pitch + j] = from[r * ld + j];
+      continue;
+    }
+    const size_t at = j + 4 < width ? j : width - 4;
+    for (size_t r = 0; r < (size_t)out.count; r++)
+      FG_QUAD(to + r * out.pitch + at) = FG_QUAD(from + r * ld + at);
+  }
+}
+
+FG_ROW void flatten_runs(const fg_layout *layout, const fg_slot *slot, const fg_tile *tile,
+                         flat_rows out) {
+  const fg_block *block = slot->block;
+  const int whole_quads =
+      layout->margins[block->margins[block->n_margins - 1]].basis.width % 4 == 0;
+  const size_t count = out.count;
+  double *to = out.values + (block->first - out.left);
+  for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
+    const double *values = run_values(tile, run) + 4 * (size_t)out.top;
+    const int *first = run_columns(tile, run) + out.top;
+    if (slot->lanes == 1) {
+      for (size_t r = 0; r < count; r++) to[r * out.pitch + first[r]] = values[4 * r];
+    } else if (whole_quads) {
+      FG_FOUR_AT_A_TIME
+      for (size_t r = 0; r < count; r++)
+        FG_QUAD(to + r * out.pitch + first[r]) = FG_QUAD(values + 4 * r);
+    } else {
+      for (size_t r = 0; r < count; r++)
+        FG_QUAD(to + r * out.pitch + first[r]) += FG_QUAD(values + 4 * r);
+    }
+  }
+}
+
+/* The rows start as zeros, and only runs can leave a column holding an earlier row's value. */
+FG_ROW void flatten(const fg_layout *layout, const fg_tile *tile, flat_rows out) {
+  const fg_slot *slots = layout->slots;
+  int has_runs = 0;
+  for (int s = layout->first_sparse; s < layout->n_slots; s++)
+    has_runs |= slots[s].block->first >= out.left;
+  if (has_runs) memset(out.values, 0, sizeof(double) * out.pitch * out.count);
+  for (int j = layout->n_adjacent; j < layout->n_dense; j++) {
     const fg_dense_column own = layout->dense_columns[j];
-    for (size_t r = 0; r < count; r++)
-      tile->flat[r * pitch + own.column] = own.scale * tile->dense[r * layout->ld + own.position];
+    if (own.column < out.left) continue;
+    const size_t ld = layout->ld;
+    const double *from = tile->dense + out.top * ld + own.position;
+    double *to = out.values + (own.column - out.left);
+    FG_FOUR_AT_A_TIME
+    for (size_t r = 0; r < (size_t)out.count; r++) to[r * out.pitch] = own.scale * from[r * ld];
   }
   for (int s = 0; s < layout->n_slots; s++) {
-    const fg_slot *slot = &layout->slots[s];
-    const fg_margin *last =
-        &layout->margins[slot->block->margins[slot->block->n_margins - 1]].basis;
-    double *to = tile->flat + slot->block->first;
-    const double *from = tile->dense + slot->position;
-    for (size_t r = 0; slot->width > 0 && r < count; r++)
-      memcpy(to + r * pitch, from + r * layout->ld, sizeof(double) * slot->width);
-    for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
-      const double *values = run_values(tile, run);
-      const int *first = run_columns(tile, run);
-      if (slot->lanes == 1) {
-        for (size_t r = 0; r < count; r++) to[r * pitch + first[r]] = values[4 * r];
-      } else if (last->width % 4 == 0) {
-        for (size_t r = 0; r < count; r++)
-          FG_QUAD(to + r * pitch + first[r]) = FG_QUAD(values + 4 * r);
-      } else {
-        for (size_t r = 0; r < count; r++)
-          FG_QUAD(to + r * pitch + first[r]) += FG_QUAD(values + 4 * r);
-      }
-    }
+    if (slots[s].block->first < out.left) continue;
+    if (s < layout->first_sparse) flatten_dense(layout, &slots[s], tile, out);
+    if (s >= layout->first_sparse) flatten_runs(layout, &slots[s], tile, out);
   }
 }
 
-FG_ROW const int *levels_of(const fg_job *job) {
-  return job->data->margins[job->levels->margin].level;
+/* Whole rows are needed FG_FLAT_ROWS at a time, so that they stay in the first-level cache. */
+FG_ROW flat_rows flatten_from(const fg_layout *layout, const fg_tile *tile, int top) {
+  const int count = tile->count - top < FG_FLAT_ROWS ? tile->count - top : FG_FLAT_ROWS;
+  const flat_rows flat = {top, count, 0, fg_flat_pitch(layout), tile->flat};
+  flatten(layout, tile, flat);
+  return flat;
 }
 
-static void add_level_predictors(const fg_job *job, const fg_tile *tile, double *eta) {
+/* A matrix with levels is far larger than the caches, so it is asked for this far ahead. */
+enum { LEVELS_AHEAD = 16 };
+
+/* Each row's own columns, and where the first of them is in the whole design. */
+typedef struct {
+  const double *z;
+  size_t pitch;
+  int columns[FG_TILE + LEVELS_AHEAD];
+} own_rows;
+
+static void find_own_rows(const fg_job *job, const fg_tile *tile, own_rows *own) {
   const fg_level_job at = *job->levels;
-  const size_t pitch = fg_flat_pitch(job->layout);
-  const int *level = levels_of(job);
+  const int *level = job->data->margins[at.margin].level;
+  const int count = tile->count;
+  own->z = tile->own;
+  own->pitch = at.width;
+  flatten(job->layout, tile, (flat_rows){0, count, at.rows - at.width, own->pitch, tile->own});
+  prefetch_next_tile(tile, level, sizeof(int));
+  if (tile->row[count - 1] - tile->row[0] == count - 1) {
+    memcpy(own->columns, level + tile->row[0], sizeof(int) * count);
+  } else {
+    for (int r = 0; r < count; r++) own->columns[r] = level[tile->row[r]];
+  }
+  for (int r = count; r < FG_TILE + LEVELS_AHEAD; r++) own->columns[r] = own->columns[count - 1];
+  for (int r = 0; r < FG_TILE + LEVELS_AHEAD; r++)
+    own->columns[r] = at.rows + (own->columns[r] - 2) * at.width;
+}
+
+static void add_level_predictors(const fg_job *job, const own_rows *own, size_t count,
+                                 double *restrict eta) {
+  const fg_level_job at = *job->levels;
+  const size_t pitch = own->pitch;
   for (int k = 0; k < job->pass->n_coef; k++, eta += FG_TILE) {
     for (int a = 0; a < at.width; a++) {
-      const double *z = tile->flat + at.rows - at.width + a;
+      const double *z = own->z + a;
       const double *coef = at.coef + k * at.columns + a;
-      for (int r = 0; r < tile->count; r++)
-        eta[r] += z[r * pitch] * coef[fg_level_column(&at, level[tile->row[r]] - 1)];
+      for (size_t r = 0; r < count; r++) eta[r] += z[r * pitch] * coef[own->columns[r]];
     }
   }
 }
 
-static void add_level_leverages(const fg_job *job, const fg_tile *tile, double *h) {
-  enum { AHEAD = 16 };
+/* Lanes that add up to x'y. The last vector steps back, and `fresh` masks what it repeats. */
+FG_ROW fg_real spread_dot(const double *x, const double *y, size_t n, fg_real fresh) {
+  fg_real sum = fg_splat(0);
+  if (n < FG_LANES) {
+    for (size_t j = 0; j < n; j++) sum[0] += x[j] * y[j];
+    return sum;
+  }
+  for (size_t j = 0; j + FG_LANES < n; j += FG_LANES) sum += fg_load(x + j) * fg_load(y + j);
+  return sum + fresh * fg_load(x + n - FG_LANES) * fg_load(y + n - FG_LANES);
+}
+
+/* A level's column of the form meets the shared columns twice and its own once, so those are
+   halved. */
+FG_ROW void add_flat_leverages(fg_level_job at, size_t width, const fg_tile *tile,
+                               const own_rows *own, flat_rows flat, double *h) {
+  const size_t rows = at.rows;
+  const int *columns = own->columns + flat.top;
+  const double *z = own->z + flat.top * own->pitch;
+  fg_real fresh = fg_splat(0);
+  for (size_t j = 0; j <= (rows - 1) % FG_LANES; j++) fresh[FG_LANES - 1 - j] = 1;
+  for (size_t a = rows - width; a < rows; a++) {
+    for (size_t r = 0; r < (size_t)flat.count; r++) flat.values[r * flat.pitch + a] /= 2;
+  }
+  double *partial = tile->partial;
+  for (size_t r = 0; r < (size_t)flat.count; r++, z += width) {
+    const double *form = at.form + columns[r] * rows;
+    /* In order of level, the rows of one share the asking. */
+    if (at.starts) __builtin_prefetch(form + (LEVELS_AHEAD * rows + r % 8 * 8) * width);
+    for (size_t j = 0; !at.starts && j < rows * width; j += 8)
+      __builtin_prefetch(at.form + columns[r + LEVELS_AHEAD] * rows + j);
+    fg_real sum = fg_splat(0);
+    for (size_t a = 0; a < width; a++, form += rows) {
+      if (width == 1 || z[a] != 0)
+        sum += z[a] * spread_dot(flat.values + r * flat.pitch, form, rows, fresh);
+    }
+    fg_store(partial + r * FG_LANES, 2 * sum);
+  }
+  for (size_t r = 0; r < (size_t)flat.count; r += FG_LANES) {
+    fg_real sums[FG_LANES];
+    memcpy(sums, partial + r * FG_LANES, sizeof sums);
+    fg_store(h + r, fg_load(h + r) + fg_lane_sums(sums));
+  }
+}
+
+static void add_level_leverages(const fg_job *job, const fg_tile *tile, const own_rows *own,
+                                double *h) {
   const fg_level_job at = *job->levels;
-  const size_t pitch = fg_flat_pitch(job->layout);
-  const int shared = at.rows - at.width;
-  const int *level = levels_of(job);
-  for (int r = 0; r < tile->count; r++) {
-    if (r + AHEAD < tile->count) {
-      const double *next =
-          at.form + fg_level_column(&at, level[tile->row[r + AHEAD]] - 1) * at.rows;
-      for (int j = 0; j < at.rows; j += 8) __builtin_prefetch(next + j);
-    }
-    const double *x = tile->flat + r * pitch;
-    const double *form = at.form + fg_level_column(&at, level[tile->row[r]] - 1) * at.rows;
-    for (int a = shared; a < at.rows; a++, form += at.rows) {
-      if (x[a] == 0) continue;
-      fg_real across = fg_splat(0);
-      int j = 0;
-      for (; j + FG_LANES <= shared; j += FG_LANES) across += fg_load(x + j) * fg_load(form + j);
-      double sum = fg_lane_sum(across);
-      for (; j < shared; j++) sum += x[j] * form[j];
-      for (sum *= 2; j < at.rows; j++) sum += x[j] * form[j];
-      h[r] += x[a] * sum;
+  for (int top = 0; top < tile->count; top += FG_FLAT_ROWS) {
+    const flat_rows flat = flatten_from(job->layout, tile, top);
+    if (at.width == 1) add_flat_leverages(at, 1, tile, own, flat, h + top);
+    if (at.width > 1) add_flat_leverages(at, at.width, tile, own, flat, h + top);
+  }
+}
+
+/* Whether the tile's first level began in an earlier tile, whose sums it then carries on. */
+FG_ROW int resumes_level(const fg_job *job, const fg_tile *tile) {
+  const int level = job->data->margins[job->levels->margin].level[tile->row[0]] - 1;
+  return job->levels->starts[level] < tile->row[0];
+}
+
+FG_ROW void weigh_own(const own_rows *own, size_t a, const double *w, double *restrict out) {
+  const double *z = own->z + a;
+  if (own->pitch == 1) {
+    for (size_t r = 0; r < FG_TILE; r += FG_LANES)
+      fg_store(out + r, fg_load(w + r) * fg_load(z + r));
+  } else {
+    for (size_t r = 0; r < FG_TILE; r++) out[r] = w[r] * z[r * own->pitch];
+  }
+}
+
+/* A running sum that restarts by arithmetic, as no processor can foresee where a level ends. */
+static void add_level_scores(const fg_job *job, const fg_tile *tile, const own_rows *own) {
+  const fg_level_job at = *job->levels;
+  const size_t count = tile->count;
+  const int resumes = resumes_level(job, tile);
+  double carried[FG_TILE];
+  carried[0] = 1;
+  for (size_t r = 1; r < FG_TILE; r++) carried[r] = own->columns[r] == own->columns[r - 1];
+  for (size_t k = 0; k < (size_t)job->pass->n_scores; k++) {
+    for (int a = 0; a < at.width; a++) {
+      double terms[FG_TILE];
+      weigh_own(own, a, tile->rows.score + k * FG_TILE, terms);
+      double *score = at.scores + k * at.columns + a;
+      double sum = resumes ? score[own->columns[0]] : 0;
+      __builtin_prefetch(score + own->columns[count - 1] + 16, 1);
+      for (size_t r = 0; r < count; r++) score[own->columns[r]] = sum = terms[r] + carried[r] * sum;
     }
   }
 }
 
-/* In columns of a Gram matrix, which is far larger than the caches. */
-enum { WRITE_AHEAD = 8 };
+/* Sets `out` to the sum of `count` rows times their weights, or adds that to it. Both run on to a
+   whole vector, with zeros. */
+FG_ROW void sum_rows(const double *x, size_t pitch, size_t count, const double *weights, int adding,
+                     double *out) {
+  for (size_t j = 0; j < pitch; j += FG_FLAT_GROUP * (size_t)FG_LANES) {
+    fg_real group[FG_FLAT_GROUP] = {{0}};
+    for (size_t r = 0; r < count; r++) {
+      FG_UNROLL
+      for (size_t v = 0; v < FG_FLAT_GROUP; v++)
+        group[v] += weights[r] * fg_load(x + r * pitch + j + v * FG_LANES);
+    }
+    FG_UNROLL
+    for (size_t v = 0; v < FG_FLAT_GROUP; v++) {
+      double *to = out + j + v * FG_LANES;
+      if (j + v * FG_LANES < pitch) fg_store(to, adding ? fg_load(to) + group[v] : group[v]);
+    }
+  }
+}
 
-/* Sums one level's rows, from `from` to `to`. The `first` of them replace the old sums. */
-FG_ROW void sum_level(const fg_job *job, fg_tile *tile, size_t column, int from, int to,
-                      int first) {
-  const fg_level_job *at = job->levels;
-  const size_t pitch = fg_flat_pitch(job->layout);
+/* Column a of each level that has some of the `flat` rows, which level i's end before ends[i].
+   Zeros overhang into the next columns, which are written later, but never past `last`: another
+   thread may have those. */
+FG_ROW void sum_flat_levels(const fg_level_job *at, const fg_tile *tile, const own_rows *own,
+                            flat_rows flat, const int *ends, const double *w, int resumes,
+                            double *gram) {
   const size_t rows = at->rows;
-  for (size_t a = rows - at->width; a < rows; a++, column++) {
-    const double *z = tile->flat + a;
-    for (size_t k = 0; k < (size_t)job->pass->n_scores; k++) {
-      const double *s = tile->rows.score + k * FG_TILE;
-      double *score = at->scores + k * at->columns + column;
-      double sum = first ? 0 : *score;
-      for (int r = from; r < to; r++) sum += s[r] * z[r * pitch];
-      *score = sum;
+  const size_t width = at->width;
+  const int *columns = own->columns + flat.top;
+  const double *last = gram + (columns[flat.count - 1] + width) * rows;
+  double *spare = tile->spare;
+  double *weights = tile->weights;
+  for (size_t a = 0; a < width; a++) {
+    const double *z = own->z + flat.top * own->pitch + a;
+    for (size_t r = 0; r < (size_t)flat.count; r++)
+      weights[a * FG_FLAT_ROWS + r] = w[r] * z[r * own->pitch];
+  }
+  for (int from = 0; from < flat.count; from = *ends++, resumes = 0) {
+    double *column = gram + columns[from] * rows;
+    for (size_t a = 0; a < width; a++, column += rows) {
+      double *out = column + flat.pitch <= last ? column : spare;
+      for (size_t j = 0; j < rows; j += 8) __builtin_prefetch(column + LEVELS_AHEAD * rows + j, 1);
+      if (out == spare && resumes) memcpy(spare, column, sizeof(double) * rows);
+      sum_rows(flat.values + from * flat.pitch, flat.pitch, *ends - from,
+               weights + a * FG_FLAT_ROWS + from, resumes, out);
+      if (out == spare) memcpy(column, spare, sizeof(double) * rows);
+    }
+  }
+}
+
+static void add_level_grams(const fg_job *job, const fg_tile *tile, const own_rows *own) {
+  const fg_level_job *at = job->levels;
+  for (int top = 0; top < tile->count; top += FG_FLAT_ROWS) {
+    const flat_rows flat = flatten_from(job->layout, tile, top);
+    const int *columns = own->columns + top;
+    const int resumes = top > 0 ? columns[0] == columns[-1] : resumes_level(job, tile);
+    int ends[FG_FLAT_ROWS];
+    for (int r = 1, n = 0; r <= flat.count; r++) {
+      ends[n] = r;
+      n += columns[r] != columns[r - 1];
     }
     for (size_t k = 0; k < (size_t)job->pass->n_grams; k++) {
-      const double *w = tile->rows.weight + k * FG_TILE;
-      double *gram = at->grams + (k * at->columns + column) * rows;
-      double *sums = tile->flat + FG_TILE * pitch;
-      for (size_t j = 0; j < rows; j += 8) __builtin_prefetch(gram + WRITE_AHEAD * rows + j, 1);
-      for (size_t j = 0; j < rows; j += FG_FLAT_GROUP * (size_t)FG_LANES) {
-        fg_real group[FG_FLAT_GROUP] = {{0}};
-        for (int r = from; r < to; r++) {
-          const double weight = w[r] * z[r * pitch];
-          FG_UNROLL
-          for (size_t v = 0; v < FG_FLAT_GROUP; v++)
-            group[v] += weight * fg_load(tile->flat + r * pitch + j + v * FG_LANES);
-        }
-        FG_UNROLL
-        for (size_t v = 0; v < FG_FLAT_GROUP; v++) fg_store(sums + j + v * FG_LANES, group[v]);
-      }
-      for (size_t j = 0; !first && j < rows; j++) sums[j] += gram[j];
-      memcpy(gram, sums, sizeof(double) * rows);
+      sum_flat_levels(at, tile, own, flat, ends, tile->rows.weight + k * FG_TILE + top, resumes,
+                      at->grams + k * at->columns * at->rows);
     }
   }
 }
 
-static void add_level_sums(const fg_job *job, fg_tile *tile) {
-  const int64_t *starts = job->levels->starts;
-  const int64_t top = tile->row[0];
-  for (int from = 0, to = 0; from < tile->count; from = to) {
-    const int level = levels_of(job)[top + from] - 1;
-    to = starts[level + 1] - top < tile->count ? (int)(starts[level + 1] - top) : tile->count;
-    sum_level(job, tile, fg_level_column(job->levels, level), from, to, starts[level] >= top);
-  }
+/* Before the mode: the levels' share of each row's predictors and leverage. */
+static void add_level_rows(const fg_job *job, const fg_tile *tile, own_rows *own, double *eta,
+                           double *h) {
+  find_own_rows(job, tile, own);
+  add_level_predictors(job, own, tile->count, eta);
+  if (job->form) add_level_leverages(job, tile, own, h);
+}
+
+/* And after it. */
+static void add_level_sums(const fg_job *job, const fg_tile *tile, const own_rows *own) {
+  if (job->pass->n_scores > 0) add_level_scores(job, tile, own);
+  if (job->pass->n_grams > 0) add_level_grams(job, tile, own);
 }
 
 #endif

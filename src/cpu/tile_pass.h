@@ -49,11 +49,8 @@ static void run(const fg_job *job, fg_tile *tile, int64_t first, double *totals)
   for (int k = 0; k < pass->n_coef; k++) {
     predict_tile(layout, tile, job->coef + k * layout->vector_size, inputs[5 + k]);
   }
-  if (job->levels) {
-    flatten_tile(layout, tile);
-    add_level_predictors(job, tile, inputs[5]);
-    if (job->form) add_level_leverages(job, tile, inputs[4]);
-  }
+  own_rows own;
+  if (job->levels) add_level_rows(job, tile, &own, inputs[5], inputs[4]);
 
   for (size_t k = 0; k < (size_t)pass->n_table; k++) {
     memcpy(inputs[5 + pass->n_coef + k], pass->table + k * pass->count + first,
@@ -64,7 +61,7 @@ static void run(const fg_job *job, fg_tile *tile, int64_t first, double *totals)
   (variant == FG_CUSTOM ? data->custom_loop : row_loops[variant])(pass->mode, &tile->rows,
                                                                   tile->count);
 
-  if (job->levels && job->levels->starts) add_level_sums(job, tile);
+  if (job->levels) add_level_sums(job, tile, &own);
   for (int k = 0; k < pass->n_grams; k++, totals += layout->matrix_size) {
     add_gram(layout, tile, result_column(tile, tile->rows.weight, k), totals);
   }
