@@ -2,45 +2,49 @@
 # docs/methods.md has the formulas.
 
 posterior <- function(model, fit) {
-  penalised <- fit$gram + penalty_matrix(model, fit$sp)
-  root <- explaining("numerical", "The fit's information matrix is singular", chol(penalised))
-  covariance <- chol2inv(root)
-  influence <- times(covariance, fit$gram)
-  reported <- block_between(model$forward, influence, model$inverse)
-  edf <- diag(reported)
+  root <- cholesky(
+    fit$gram + penalty_matrix(model, fit$sp),
+    "The fit's information matrix is singular"
+  )
+  covariance <- cholesky_inverse(root)
+  half_influence <- block_times(model$forward, times(covariance, fit$gram))
+  influence <- block_on_right(half_influence, model$inverse)
+  edf <- diag(influence)
   list(
     root = root,
     covariance = covariance,
-    influence = influence,
-    F = reported,
+    half_influence = half_influence,
+    F = influence,
     edf = edf,
-    edf1 = 2 * edf - rowSums(reported * t(reported))
+    edf1 = 2 * edf - product_diagonal(influence, influence)
   )
 }
 
-# The fields of a gam that describe its coefficients' uncertainty.
+# The fields of a gam that describe its coefficients' uncertainty. A `half` has its rows in gam()'s
+# basis, and its columns still in the working one.
 covariance_fields <- function(model, fit, post, scale) {
-  to_gam <- function(covariance) block_sandwich(model$forward, covariance)
-  root <- block_on_right(gram_root(fit$gram), model$inverse)
+  finish <- function(half) block_on_right(half, model$forward, transpose = TRUE, symmetric = TRUE)
+  half <- scale * block_times(model$forward, post$covariance)
+  root <- block_on_right(gram_root(fit$gram, square = TRUE), model$inverse)
+  aliased <- ncol(root) - nrow(root)
   fields <- list(
-    Vp = scale * to_gam(post$covariance),
-    Ve = scale * to_gam(symmetric_outer(post$influence, post$covariance)),
+    Vp = finish(half),
+    Ve = symmetric_outer(post$half_influence, half),
     edf = post$edf,
     edf1 = post$edf1,
     F = post$F,
-    R = rbind(root, matrix(0, ncol(root) - nrow(root), ncol(root)))
+    R = if (aliased > 0) rbind(root, matrix(0, aliased, ncol(root))) else root
   )
   if (length(fit$gradient) == 0 || model$method == "GCV.Cp") {
     return(fields)
   }
   correction <- smoothing_uncertainty(model, fit, post$root, scale)
-  corrected <- scale * post$covariance + correction$covariance
-  half <- block_times(model$forward, corrected)
-  edf2 <- rowSums(half * block_times(model$inverse, fit$gram, transpose = TRUE)) / scale
+  half <- half + block_times(model$forward, correction$covariance)
+  edf2 <- product_diagonal(half, block_on_right(fit$gram, model$inverse)) / scale
   c(
     fields,
     list(
-      Vc = block_on_right(half, model$forward, transpose = TRUE, symmetric = TRUE),
+      Vc = finish(half),
       edf2 = if (isTRUE(sum(edf2) <= sum(post$edf1))) edf2 else post$edf1,
       V.sp = correction$sp_covariance,
       db.drho = block_times(model$forward, fit$jacobian)
@@ -81,7 +85,7 @@ half_upper <- function(size) {
 # The correction of Wood, Pya and Saefken (2016) for having estimated the smoothing parameters.
 smoothing_uncertainty <- function(model, fit, root, scale) {
   result <- outer_uncertainty(fit, if (is.null(attr(model$blocks, "predictors"))) 0.1 else 0.02)
-  result$covariance <- tcrossprod(fit$jacobian %*% t(result$plain))
+  result$covariance <- symmetric_outer(tcrossprod(fit$jacobian, result$plain))
   rho <- seq_along(fit$rho)
   if (length(rho) == 0) {
     return(result)
@@ -89,29 +93,19 @@ smoothing_uncertainty <- function(model, fit, root, scale) {
 
   # The second part differentiates the Cholesky factor of X'WX + S.
   whitening <- gam_whitening(model$inverse, root)
-  p <- nrow(root)
-  triangle <- half_upper(p)
-  changes <- vapply(
-    rho,
-    function(j) {
-      sp <- fit$sp * (model$owner == j - 1)
-      diagonal <- drop(model$penalties %*% sp)
-      own <- diagonal > 0
-      rows <- whitening[own, , drop = FALSE]
-      pulled <- if (length(model$coupled) > 0) {
-        times(penalty_matrix(model, sp)[own, own, drop = FALSE], rows)
-      } else {
-        diagonal[own] * rows
-      }
-      triangle * symmetric_cross(rows, pulled)
-    },
-    numeric(p^2)
-  )
+  sp <- fit$sp * outer(model$owner, rho - 1, `==`)
+  rates <- if (length(model$coupled) > 0) {
+    apply(sp, 2, penalty_matrix, model = model)
+  } else {
+    model$penalties %*% sp
+  }
   own <- rho + length(fit$theta)
-  dim(changes) <- c(p^2, length(rho))
-  mixed <- times(changes, t(chol(result$sp_covariance[own, own])))
-  dim(mixed) <- c(p, p * length(rho))
-  result$covariance <- result$covariance +
-    scale * block_sandwich(list(whitening), symmetric_outer(mixed))
+  spread <- .Call(
+    ffi_factor_spread,
+    whitening,
+    rates,
+    scale * result$sp_covariance[own, own, drop = FALSE]
+  )
+  result$covariance <- result$covariance + block_sandwich(list(whitening), spread)
   result
 }

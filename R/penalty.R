@@ -5,23 +5,37 @@
 # each, over the penalised columns. The null space stays orthonormal, so the change of basis
 # cancels from log|H| - log|S|+.
 diagonalise <- function(penalties, ranks, size) {
-  is_diagonal <- function(penalty) sum(penalty != 0) == sum(diag(penalty) != 0)
   if (all(vapply(penalties, is_diagonal, NA))) {
     diagonals <- matrix(vapply(penalties, diag, numeric(size)), size)
     return(list(forward = diag(size), inverse = diag(size), diagonals = pmax(diagonals, 0)))
   }
+  if (length(penalties) > 1) {
+    return(diagonalise_together(penalties, ranks, size))
+  }
+  parts <- eigen(penalties[[1]], symmetric = TRUE)
+  list(
+    forward = parts$vectors,
+    inverse = transposed(parts$vectors),
+    diagonals = cbind(parts$values * penalised_range(parts$values, ranks))
+  )
+}
+
+is_diagonal <- function(x) all(x[-1, 1] == 0) && sum(x != 0) == sum(diag(x) != 0)
+
+# Which of the decreasing eigenvalues of a penalty count.
+penalised_range <- function(values, rank) {
+  values > .Machine$double.eps^0.66 * values[1] & seq_along(values) <= rank
+}
+
+diagonalise_together <- function(penalties, ranks, size) {
   norms <- vapply(penalties, norm, 0, type = "F")
   total <- eigen(Reduce(`+`, Map(`/`, penalties, norms)), symmetric = TRUE)
-  range <- seq_len(min(sum(total$values > .Machine$double.eps^0.66 * total$values[1]), sum(ranks)))
+  range <- which(penalised_range(total$values, sum(ranks)))
   basis <- list(
     forward = total$vectors,
-    inverse = t(total$vectors),
+    inverse = transposed(total$vectors),
     diagonals = matrix(0, size, length(penalties))
   )
-  if (length(penalties) == 1) {
-    basis$diagonals[range, ] <- norms * total$values[range]
-    return(basis)
-  }
 
   # Whitened by their sum, penalties that can be diagonal together commute, and so share the
   # eigenvectors of any generic combination.
@@ -56,12 +70,23 @@ diagonalise <- function(penalties, ranks, size) {
   basis
 }
 
+diagonalise_term <- function(term) {
+  size <- term$last.para - term$first.para + 1
+  # Below this size the whole term is as quickly done.
+  basis <- if (size > 50 && inherits(term, "tensor.smooth")) diagonalise_tensor(term)
+  basis <- basis %||% diagonalise(term$S, term$rank, size)
+  rests <- basis[["couplings"]] %||% vector("list", length(term$S))
+  basis$couplings <- lapply(rests, function(rest) list(at = seq_len(NROW(rest)), rest = rest))
+  basis
+}
+
 # The basis of the columns `at` of the model, given the penalised `terms` that lie among them.
 diagonalise_columns <- function(at, terms) {
-  terms <- Filter(function(term) term$first.para %in% at, terms)
-  parts <- lapply(terms, function(term) {
-    diagonalise(term$S, term$rank, term$last.para - term$first.para + 1)
-  })
+  terms <- terms[vapply(terms, .subset2, 0, "first.para") %in% at]
+  parts <- lapply(terms, diagonalise_term)
+  if (length(parts) == 1 && nrow(parts[[1]]$forward) == length(at)) {
+    return(parts[[1]])
+  }
   counts <- spans(vapply(terms, function(term) length(term$S), 0))
   size <- length(at)
   basis <- list(
@@ -74,28 +99,21 @@ diagonalise_columns <- function(at, terms) {
     basis$forward[own, own] <- parts[[i]]$forward
     basis$inverse[own, own] <- parts[[i]]$inverse
     basis$diagonals[own, counts[[i]]] <- parts[[i]]$diagonals
-    couplings <- parts[[i]]$couplings %||% rep(list(NULL), length(counts[[i]]))
-    basis$couplings <- c(
-      basis$couplings,
-      lapply(couplings, function(rest) list(at = own[seq_len(NROW(rest))], rest = rest))
-    )
+    basis$couplings <- c(basis$couplings, move_couplings(parts[[i]]$couplings, own))
   }
   basis
+}
+
+# Renumbers the columns that couplings reach.
+move_couplings <- function(couplings, places) {
+  lapply(couplings, function(coupling) list(at = places[coupling$at], rest = coupling$rest))
 }
 
 # The penalties of all the `bases`, in the form that src/core/model.h describes.
 collect_penalties <- function(bases) {
   diagonals <- lapply(bases, function(basis) basis$diagonals)
-  couplings <- unlist(
-    Map(
-      function(basis, at) {
-        lapply(basis$couplings, function(coupling) replace(coupling, "at", list(at[coupling$at])))
-      },
-      bases,
-      row_spans(diagonals)
-    ),
-    recursive = FALSE
-  )
+  couplings <- lapply(bases, function(basis) basis$couplings)
+  couplings <- unlist(Map(move_couplings, couplings, row_spans(diagonals)), recursive = FALSE)
   coupled <- as.integer(unique(unlist(lapply(couplings, function(coupling) coupling$at))))
   rests <- array(0, c(length(coupled), length(coupled), length(couplings)))
   for (j in seq_along(couplings)) {
@@ -109,6 +127,8 @@ collect_penalties <- function(bases) {
 penalty_matrix <- function(model, sp) {
   penalty <- diag(drop(model$penalties %*% sp), nrow(model$penalties))
   own <- model$coupled + 1
-  penalty[own, own] <- penalty[own, own] + c(matrix(model$couplings, ncol = length(sp)) %*% sp)
+  if (length(own) > 0) {
+    penalty[own, own] <- penalty[own, own] + c(matrix(model$couplings, ncol = length(sp)) %*% sp)
+  }
   penalty
 }

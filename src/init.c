@@ -1,5 +1,6 @@
 #include <R_ext/Visibility.h>
 
+#include "core/dense.h"
 #include "cpu/threads.h"
 #include "ffi.h"
 
@@ -28,6 +29,7 @@ void R_init_fastgam(DllInfo *dll) {
     for (int i = 0; tables[t][i].name && count < MOST_ENTRIES; i++) entries[count++] = tables[t][i];
   }
   fg_threads_init();
+  fg_choose_products(-1);
   ffi_shards_init(dll);
   R_registerRoutines(dll, NULL, entries, NULL, NULL);
   R_useDynamicSymbols(dll, FALSE);

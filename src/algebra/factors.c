@@ -1,30 +1,55 @@
-/* Cholesky and QR factors. */
+/* Cholesky factors and triangles. All but a thin band of the work is products. */
 #include <string.h>
 
 #include "tiles.h"
 
-enum { SMALL = 128, WIDEST_PANEL = FG_QR_WORK };
+enum { SMALL = 128, BAND = 32 };
 
-/* b = b op(a)^-1, for a triangle of n by n and `rows` rows of b. */
-static void divide_rows(const char *triangle, const char *op, int n, const double *a, int lda,
-                        int rows, double *b, int ldb) {
-  const double one = 1;
+/* b = b op(a)^-1, for an upper triangle op(a) of n by n and `rows` rows of b. */
+static void divide_tile(const char *op, int n, const double *a, int lda, int rows, double *b,
+                        int ldb) {
+  const int transposed = *op == 'T';
+  for (int left = 0; left < n; left += BAND) {
+    const int width = n - left < BAND ? n - left : BAND;
+    F77_CALL(dtrsm)
+    ("R", transposed ? "L" : "U", op, "N", &rows, &width, &(double){1},
+     a + (size_t)left * (lda + 1), &lda, b + (size_t)left * ldb, &ldb FCONE FCONE FCONE FCONE);
+    /* As in halving the triangle again and again: a finished half is taken from the next. */
+    const int end = left + width;
+    const int half = end & -end;
+    const size_t from = end - half;
+    const fg_product update = {transposed ? "NT" : "NN",
+                               half,
+                               -1,
+                               1,
+                               b + from * ldb,
+                               a + (transposed ? from * lda : from),
+                               b,
+                               ldb,
+                               lda,
+                               ldb};
+    if (end < n) fg_product_tile(&update, 0, rows, end, n - end < half ? n - end : half);
+  }
+}
+
+static void divide_rows(const char *op, int n, const double *a, int lda, int rows, double *b,
+                        int ldb) {
   const fg_cuts cuts = fg_cut(rows, SMALL);
   FG_PARALLEL_FOR(fg_algebra_threads(cuts.count), schedule(dynamic))
   for (int i = 0; i < cuts.count; i++) {
     const int count = fg_span_of(cuts, i);
-    F77_CALL(dtrsm)
-    ("R", triangle, op, "N", &count, &n, &one, a, &lda, b + (size_t)i * cuts.step,
-     &ldb FCONE FCONE FCONE FCONE);
+    double *own = b + (size_t)i * cuts.step;
+    const size_t lead = fg_lead(own, count, 1, ldb, n - 1);
+    divide_tile(op, n - (int)lead, a + lead * (lda + 1), lda, count, own + lead * ldb, ldb);
   }
 }
 
 void fg_divide_by_upper(int n, const double *triangle, int rows, double *b) {
-  if (n > 0) divide_rows("U", "N", n, triangle, n, rows, b, rows);
+  if (n > 0) divide_rows("N", n, triangle, n, rows, b, rows);
 }
 
 int fg_cholesky(int n, double *a) {
-  const fg_cuts cuts = fg_cut(n, n > 4 * SMALL ? SMALL : 4 * SMALL);
+  const fg_cuts cuts = fg_cut(n, n > 4 * SMALL || n <= SMALL ? SMALL : SMALL / 2);
   for (int j = 0; j < cuts.count; j++) {
     const int width = fg_span_of(cuts, j);
     const int rest = n - j * cuts.step - width;
@@ -34,7 +59,7 @@ int fg_cholesky(int n, double *a) {
     F77_CALL(dpotrf)("L", &width, corner, &n, &info FCONE);
     if (info != 0) return 0;
     if (rest == 0) break;
-    divide_rows("L", "T", width, corner, n, rest, below, n);
+    divide_rows("T", width, corner, n, rest, below, n);
     fg_product_lower(
         &(fg_product){"NT", width, -1, 1, below, below, below + (size_t)width * n, n, n, n}, rest);
   }
@@ -86,7 +111,6 @@ static void invert_factor(fg_cuts cuts, const double *factor, double *x) {
 /* The inverse is x'x. Its tiles go above the diagonal, where x has none, and those on it last. */
 void fg_cholesky_invert(int n, const double *factor, double *inverse) {
   const fg_cuts cuts = fg_cut(n, n > 1000 ? SMALL : 48);
-  const double one = 1;
   double *x = inverse;
   invert_factor(cuts, factor, x);
   FG_PARALLEL_FOR(fg_algebra_threads(n < SMALL ? 1 : cuts.count * cuts.count / 4),
@@ -105,36 +129,12 @@ void fg_cholesky_invert(int n, const double *factor, double *inverse) {
     double *corner = x + (size_t)j * cuts.step * (n + 1);
     int info = 0;
     F77_CALL(dlauum)("L", &width, corner, &n, &info FCONE);
-    F77_CALL(dsyrk)
-    ("L", "T", &width, &rest, &one, corner + width, &n, &one, corner, &n FCONE FCONE);
+    const double *below = corner + width;
+    fg_product_tile(&(fg_product){"TN", rest, 1, 1, below, below, corner, n, n, n}, 0, width, 0,
+                    width);
     for (size_t a = 1; a < (size_t)width; a++) {
       for (size_t b = 0; b < a; b++) corner[b + a * n] = corner[a + b * n];
     }
   }
   fg_mirror(n, inverse, 1);
-}
-
-/* dgeqrf() would leave the last 128 columns to unblocked code, and most designs have few more. */
-void fg_qr(int m, int n, double *a, int ld, double *work) {
-  const int panel = n > 400 ? WIDEST_PANEL : (n > 50 ? 16 : 8);
-  double tau[WIDEST_PANEL];
-  double t[WIDEST_PANEL * WIDEST_PANEL];
-  int info = 0;
-  for (int left = 0; left < n; left += panel) {
-    const int width = n - left < panel ? n - left : panel;
-    const int height = m - left;
-    const fg_cuts cuts = fg_cut(n - left - width, 64);
-    double *v = a + left + (size_t)left * ld;
-    F77_CALL(dgeqr2)(&height, &width, v, &ld, tau, work, &info);
-    if (cuts.count == 0) break;
-    F77_CALL(dlarft)("F", "C", &height, &width, v, &ld, tau, t, &width FCONE FCONE);
-    FG_PARALLEL_FOR(fg_algebra_threads(cuts.count), schedule(dynamic))
-    for (int j = 0; j < cuts.count; j++) {
-      const int count = fg_span_of(cuts, j);
-      const size_t first = (size_t)j * cuts.step;
-      F77_CALL(dlarfb)
-      ("L", "T", "F", "C", &height, &count, &width, v, &ld, t, &width, v + (width + first) * ld,
-       &ld, work + first * width, &count FCONE FCONE FCONE FCONE);
-    }
-  }
 }

@@ -1,19 +1,49 @@
 #include "tiles.h"
 
-/* The columns that are transposed together. */
-enum { STRIP = 16 };
+/* The same as fg_lead(), but `deeper` may be negative. */
+static int zeros(const double *x, int count, size_t step, ptrdiff_t deeper, int length) {
+  if (step == 1) {
+    for (int k = 0; k < length; k++) {
+      int any = 0;
+      for (int i = 0; i < count; i++) any |= x[k * deeper + i] != 0;
+      if (any) return k;
+    }
+    return length;
+  }
+  for (size_t i = 0; i < (size_t)count && length > 0; i++) {
+    /* Of a triangle's lines, one of the outer two is the longest. */
+    const double *line = x + (i % 2 ? count - 1 - i / 2 : i / 2) * step;
+    int k = 0;
+    while (k < length && line[k * deeper] == 0) k++;
+    length = k;
+  }
+  return length;
+}
 
-static int leading(int rows) { return rows > 0 ? rows : 1; }
+int fg_lead(const double *x, int count, size_t step, size_t deeper, int length) {
+  return zeros(x, count, step, (ptrdiff_t)deeper, length);
+}
 
-void fg_product_tile(const fg_product *product, size_t top, int rows, size_t left, int columns) {
-  const fg_product p = *product;
-  const int lda = leading(p.lda);
-  const int ldb = leading(p.ldb);
-  const double *a = p.a + (p.ops[0] == 'T' ? top * lda : top);
-  const double *b = p.b + (p.ops[1] == 'T' ? left : left * ldb);
-  F77_CALL(dgemm)
-  (p.ops, p.ops + 1, &rows, &columns, &p.k, &p.alpha, a, &lda, b, &ldb, &p.beta,
-   p.c + top + left * p.ldc, &p.ldc FCONE FCONE);
+int fg_reach(const double *x, int count, size_t step, size_t deeper, int length) {
+  if (length == 0) return 0;
+  return length - zeros(x + (length - 1) * deeper, count, step, -(ptrdiff_t)deeper, length);
+}
+
+/* Leaves out the terms at either end of the sums that are zero throughout the tile, which makes
+   triangular and block-diagonal operands cheap. A dense one is known by its first entries. */
+static void trimmed_tile(fg_product p, size_t top, int rows, size_t left, int columns) {
+  const size_t steps[] = {p.ops[0] == 'T' ? p.lda : 1, p.ops[1] == 'T' ? 1 : p.ldb};
+  const size_t deeper[] = {p.ops[0] == 'T' ? 1 : p.lda, p.ops[1] == 'T' ? p.ldb : 1};
+  for (int side = 0; side < 2; side++) {
+    const double *x = side ? p.b + left * steps[1] : p.a + top * steps[0];
+    const int count = side ? columns : rows;
+    p.k = fg_reach(x, count, steps[side], deeper[side], p.k);
+    const int lead = fg_lead(x, count, steps[side], deeper[side], p.k);
+    p.a += lead * deeper[0];
+    p.b += lead * deeper[1];
+    p.k -= lead;
+  }
+  fg_product_tile(&p, top, rows, left, columns);
 }
 
 static void run_tiles(const fg_product *product, int m, int n, int lower) {
@@ -32,8 +62,8 @@ static void run_tiles(const fg_product *product, int m, int n, int lower) {
     const int i = t % rows.count;
     const int j = t / rows.count;
     if (lower && i < j) continue;
-    fg_product_tile(product, (size_t)i * rows.step, fg_span_of(rows, i), (size_t)j * columns.step,
-                    fg_span_of(columns, j));
+    trimmed_tile(*product, (size_t)i * rows.step, fg_span_of(rows, i), (size_t)j * columns.step,
+                 fg_span_of(columns, j));
   }
 }
 
@@ -47,28 +77,4 @@ void fg_gemm(const char *ops, int m, int n, int k, double alpha, const double *a
 void fg_gemm_lower(const char *ops, int n, int k, const double *a, int lda, const double *b,
                    int ldb, double *c, int ldc) {
   fg_product_lower(&(fg_product){ops, k, 1, 0, a, b, c, lda, ldb, ldc}, n);
-}
-
-void fg_mirror(size_t n, double *a, int from_upper) {
-  const size_t down = from_upper ? n : 1;
-  const size_t across = from_upper ? 1 : n;
-  FG_PARALLEL_FOR(fg_algebra_threads((int64_t)n / 128), schedule(dynamic))
-  for (size_t left = 0; left < n; left += STRIP) {
-    for (size_t i = left + 1; i < n; i++) {
-      for (size_t j = left; j < left + STRIP && j < i; j++)
-        a[j * down + i * across] = a[i * down + j * across];
-    }
-  }
-}
-
-void fg_traces_with(size_t n, const double *a, int count, const double *b, size_t step,
-                    double *scratch, double *traces) {
-  FG_PARALLEL_FOR(fg_algebra_threads((int64_t)n / 128), schedule(static))
-  for (size_t left = 0; left < n; left += STRIP) {
-    for (size_t i = 0; i < n; i++) {
-      for (size_t j = left; j < left + STRIP && j < n; j++) scratch[j + i * n] = a[i + j * n];
-    }
-  }
-  FG_PARALLEL_FOR(fg_algebra_threads(n < 128 ? 1 : count), schedule(static))
-  for (int k = 0; k < count; k++) traces[k] = fg_dot(n * n, scratch, b + k * step);
 }

@@ -21,6 +21,8 @@ double fg_dot(size_t n, const double *x, const double *y) {
   return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
 }
 
+double fg_norm(int n, const double *x) { return F77_CALL(dnrm2)(&n, x, &(int){1}); }
+
 double fg_trace(size_t n, const double *a) {
   double sum = 0;
   for (size_t i = 0; i < n; i++) sum += a[i * (n + 1)];

@@ -15,6 +15,23 @@ void fg_gemm(const char *ops, int m, int n, int k, double alpha, const double *a
 void fg_gemm_lower(const char *ops, int n, int k, const double *a, int lda, const double *b,
                    int ldb, double *c, int ldc);
 
+/* Sets what multiplies matrices: 0 is the BLAS, and 1 or more our kernel for that one of the
+   supported instruction sets. A negative `choice` takes the faster. Returns the choice made. */
+int fg_choose_products(int choice);
+
+/* Each gives `to` no gaps between its columns. */
+void fg_copy_matrix(size_t rows, size_t columns, const double *from, size_t ld, double *to);
+void fg_transpose(size_t rows, size_t columns, const double *from, double *to);
+
+/* Zeros what is below the diagonal. */
+void fg_clear_lower(size_t n, double *a);
+
+void fg_kronecker(size_t a_rows, size_t a_columns, const double *a, size_t b_rows, size_t b_columns,
+                  const double *b, double *out);
+
+/* The diagonal of a b, for a of n by k. */
+void fg_product_diagonal(size_t n, size_t k, const double *a, const double *b, double *out);
+
 /* Copies one triangle of a square matrix over the other. */
 void fg_mirror(size_t n, double *a, int from_upper);
 
@@ -23,6 +40,7 @@ void fg_gemv(const char *op, int m, int n, double alpha, const double *a, const 
              double beta, double *y);
 
 double fg_dot(size_t n, const double *x, const double *y);
+double fg_norm(int n, const double *x);
 
 /* tr(a) and tr(a b), for matrices of n by n. */
 double fg_trace(size_t n, const double *a);
@@ -37,11 +55,20 @@ int fg_cholesky(int n, double *a);
 void fg_cholesky_solve(int n, const double *factor, int n_rhs, double *b);
 void fg_cholesky_invert(int n, const double *factor, double *inverse);
 
+/* Fills the first rows of `root`, which is n by n, with a matrix whose cross-product is `gram`, and
+   returns their number. A variable counts as dependent once the others explain all but a share
+   `tolerance` of it, or all but rounding if that is negative. `work` has n (n + 2) doubles. */
+int fg_gram_root(size_t n, const double *gram, double tolerance, double *root, double *work,
+                 int *order);
+
 enum { FG_QR_WORK = 32 };
 
 /* Leaves the R factor of `a`, which is m by n, in its upper triangle. `work` has FG_QR_WORK doubles
    for each column. */
 void fg_qr(int m, int n, double *a, int ld, double *work);
+/* The same for the columns that lie further than their `floors` from the span of those before
+   them. The others' floors become -1. Returns the number kept. */
+int fg_qr_in_order(int m, int n, double *a, int ld, double *work, double *floors);
 /* b = b triangle^-1, for b of `rows` by n. */
 void fg_divide_by_upper(int n, const double *triangle, int rows, double *b);
 

@@ -42,7 +42,7 @@ static void multiply(const fg_system *base, const double *v, double *out) {
 static int factor(fg_system *base, const fg_penalty *penalty) {
   dense_system *system = (dense_system *)base;
   const size_t p = system->p;
-  memcpy(system->factor, system->gram, sizeof(double) * p * p);
+  fg_copy_matrix(p, p, system->gram, p, system->factor);
   fg_penalty_add_to(penalty, system->factor);
   system->inverted = 0;
   system->penalty = penalty;

@@ -75,7 +75,7 @@ FG_ROW void multiply_panel(const panel *m, int from, int to) {
   }
 }
 
-static double dot(size_t n, const double *x, const double *y) {
+static inline double dot(size_t n, const double *x, const double *y) {
   const size_t step = 4 * (size_t)FG_LANES;
   fg_real sums[4] = {{0}};
   size_t i = 0;

@@ -1,0 +1,15 @@
+#include "gemm.h"
+
+#ifdef __x86_64__
+
+#include "cpu/target.h"
+
+FG_BEGIN_TARGET(FG_AVX2)
+
+#define FG_LANES 4
+#include "gemm_loops.h"
+
+const fg_gemm_kernel fg_gemm_avx2 = {product_tile};
+
+FG_END_TARGET
+#endif
