@@ -80,6 +80,7 @@ start_design <- function(parsed, rows, options, margins, session, separable = FA
   columns <- vapply(blocks, block_columns, 0, margins = margins)
   check_size(columns, labels)
   check_fit_memory(columns, labels, repeated, grouping$count %||% 0)
+  make_room(sum(columns))
   list(
     pterms = pterms,
     parametric = parametric,

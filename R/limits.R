@@ -43,6 +43,15 @@ check_matrix_memory <- function(rows, columns, what, advice) {
 # A fit holds about this many matrices over its dense columns at once.
 dense_bytes <- function(columns) 8 * 20 * columns^2
 
+# R grows its heap by a fifth at a time, each with a full collection, so the matrices of a wide model
+# would set off a dozen. Asking once for room that is never touched leaves one.
+make_room <- function(columns) {
+  if (columns > 700) {
+    .Call(ffi_make_room, 0.8 * dense_bytes(columns))
+    gc(verbose = FALSE, full = FALSE)
+  }
+}
+
 # `columns` are those of each term. Those that are `repeated` are so for each of `count` levels.
 check_fit_memory <- function(columns, labels, repeated = FALSE, count = 0) {
   repeated <- rep_len(repeated, length(columns))

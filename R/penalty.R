@@ -123,9 +123,9 @@ collect_penalties <- function(bases) {
   list(penalties = as_dense(diagonals), coupled = coupled - 1L, couplings = rests)
 }
 
-# The sum of sp_j S_j in the working basis.
-penalty_matrix <- function(model, sp) {
-  penalty <- diag(drop(model$penalties %*% sp), nrow(model$penalties))
+# The sum of sp_j S_j in the working basis, with a `ridge` on its diagonal.
+penalty_matrix <- function(model, sp, ridge = 0) {
+  penalty <- diag(drop(model$penalties %*% sp) + ridge, nrow(model$penalties))
   own <- model$coupled + 1
   if (length(own) > 0) {
     penalty[own, own] <- penalty[own, own] + c(matrix(model$couplings, ncol = length(sp)) %*% sp)

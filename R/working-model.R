@@ -92,7 +92,7 @@ lacks_only_levels <- function(gram, design, bases, aliased) {
 identify_columns <- function(gram, maps, bases) {
   is_null <- lapply(bases, function(basis) rowSums(basis$diagonals) == 0)
   null_maps <- Map(
-    function(map, basis, null) map %*% basis$forward[, null, drop = FALSE],
+    function(map, basis, null) times(map, basis$forward[, null, drop = FALSE]),
     maps,
     bases,
     is_null
@@ -104,8 +104,8 @@ identify_columns <- function(gram, maps, bases) {
   own <- column_spans(null_maps)
   later <- own[[1]][colnames(maps[[1]])[is_null[[1]]] != "(Intercept)"]
   preference <- order(seq_len(ncol(columns)) %in% later)
-  decomposition <- qr(columns[, preference, drop = FALSE], tol = 1e-10)
-  kept <- seq_len(ncol(columns)) %in% preference[decomposition$pivot[seq_len(decomposition$rank)]]
+  kept <- logical(ncol(columns))
+  kept[preference] <- qr_in_order(columns[, preference, drop = FALSE], 1e-10)$kept
 
   bases <- Map(
     function(basis, null, at) keep_columns(basis, replace(!null, null, kept[at])),
@@ -116,17 +116,22 @@ identify_columns <- function(gram, maps, bases) {
   parametric <- own[[1]][kept[own[[1]]]]
   log_jacobian <- 0
   if (length(parametric) > 0) {
-    triangle <- qr.R(qr(columns[, parametric, drop = FALSE] / sqrt(gram[1]), tol = 0))
+    triangle <- qr_in_order(columns[, parametric, drop = FALSE] / sqrt(gram[1]), 0)$triangle
     null <- rowSums(bases[[1]]$diagonals) == 0
-    bases[[1]]$forward[, null] <- bases[[1]]$forward[, null] %*%
-      backsolve(triangle, diag(sum(null)))
-    bases[[1]]$inverse[null, ] <- triangle %*% bases[[1]]$inverse[null, , drop = FALSE]
+    bases[[1]]$forward[, null] <- divide_by_triangle(
+      bases[[1]]$forward[, null, drop = FALSE],
+      triangle
+    )
+    bases[[1]]$inverse[null, ] <- times(triangle, bases[[1]]$inverse[null, , drop = FALSE])
     log_jacobian <- sum(log(abs(diag(triangle))))
   }
   list(bases = bases, aliased = sum(!kept), log_jacobian = log_jacobian)
 }
 
 keep_columns <- function(basis, keep) {
+  if (all(keep)) {
+    return(basis)
+  }
   list(
     forward = basis$forward[, keep, drop = FALSE],
     inverse = basis$inverse[keep, , drop = FALSE],
@@ -141,7 +146,7 @@ keep_columns <- function(basis, keep) {
 # coefficients nearest to a constant `level` in case that step leaves the range of the link.
 starting_values <- function(model, design, raw_gram, raw_score, level) {
   information <- unlist(Map(
-    function(map, at) colSums(map * times(raw_gram[at, at, drop = FALSE], map)),
+    function(map, at) product_diagonal(transposed(map), times(raw_gram[at, at, drop = FALSE], map)),
     design$maps,
     row_spans(design$maps)
   ))
@@ -151,9 +156,8 @@ starting_values <- function(model, design, raw_gram, raw_score, level) {
   # A penalty of exactly zero would change the null space, so zero stands for negligible.
   sp <- ifelse(free, guess, ifelse(design$sp == 0, 1e-16 * guess, design$sp))
   gram <- block_sandwich(model$maps, raw_gram, transpose = TRUE)
-  diag(gram) <- diag(gram) * (1 + 1e-10)
-  gram <- gram + penalty_matrix(model, pmax(sp, 1e-3 * guess)[design$links])
-  root <- explaining("numerical", "The model's columns are too nearly collinear", chol(gram))
+  gram <- gram + penalty_matrix(model, pmax(sp, 1e-3 * guess)[design$links], 1e-10 * diag(gram))
+  root <- cholesky(gram, "The model's columns are too nearly collinear")
   scores <- block_times(model$maps, cbind(raw_score, raw_gram[, 1] * level), transpose = TRUE)
   solved <- backsolve(root, backsolve(root, scores, transpose = TRUE))
   list(

@@ -29,6 +29,11 @@ static SEXP ffi_memory_limit(void) {
   return Rf_ScalarReal(fmin(physical, (double)space.rlim_cur));
 }
 
+static SEXP ffi_make_room(SEXP bytes) {
+  (void)Rf_allocVector(RAWSXP, (R_xlen_t)Rf_asReal(bytes));
+  return R_NilValue;
+}
+
 static SEXP ffi_blas_threads(SEXP threads) {
   return Rf_ScalarInteger(fg_set_blas_threads(Rf_asInteger(threads)));
 }
@@ -114,9 +119,14 @@ static SEXP ffi_cuda_compile(SEXP settings, SEXP key) {
   return R_NilValue;
 }
 
-const R_CallMethodDef ffi_devices_entries[] = {
-    FFI_ENTRY(ffi_cpu_info, 0),      FFI_ENTRY(ffi_blas_threads, 1),
-    FFI_ENTRY(ffi_gpu_info, 1),      FFI_ENTRY(ffi_gpu_counters, 0),
-    FFI_ENTRY(ffi_arena_account, 1), FFI_ENTRY(ffi_cuda_compile, 2),
-    FFI_ENTRY(ffi_gpu_choose, 1),    FFI_ENTRY(ffi_algebra_threads, 1),
-    FFI_ENTRY(ffi_memory_limit, 0),  {0}};
+const R_CallMethodDef ffi_devices_entries[] = {FFI_ENTRY(ffi_cpu_info, 0),
+                                               FFI_ENTRY(ffi_blas_threads, 1),
+                                               FFI_ENTRY(ffi_gpu_info, 1),
+                                               FFI_ENTRY(ffi_gpu_counters, 0),
+                                               FFI_ENTRY(ffi_arena_account, 1),
+                                               FFI_ENTRY(ffi_cuda_compile, 2),
+                                               FFI_ENTRY(ffi_gpu_choose, 1),
+                                               FFI_ENTRY(ffi_algebra_threads, 1),
+                                               FFI_ENTRY(ffi_memory_limit, 0),
+                                               FFI_ENTRY(ffi_make_room, 1),
+                                               {0}};

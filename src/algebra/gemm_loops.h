@@ -23,20 +23,19 @@ FG_ROW void pack(const double *from, size_t step, size_t deeper, int count, int 
   }
 }
 
+/* Kept apart from the loops around it, which would take one of the registers that it needs. */
+FG_LONG_ROW void add_whole_strip(const panel *m) { multiply_registers(m, 0, PANEL, 3); }
+
 /* Adds a product of which only `rows` by `columns` lie within c. */
-static void add_strip(panel m, int rows, int columns) {
-  const int width = (rows + FG_LANES - 1) / FG_LANES * FG_LANES;
-  const panel wanted = m;
-  const int partial = rows < width || columns < PANEL;
-  double edge[PANEL * STRIP];
-  if (partial) {
-    memset(edge, 0, sizeof edge);
-    m.c = edge;
-    m.ldc = STRIP;
-  }
-  multiply_panel(&m, 0, width);
-  for (size_t j = 0; partial && j < (size_t)columns; j++) {
-    for (size_t i = 0; i < (size_t)rows; i++) wanted.c[i + j * wanted.ldc] += edge[i + j * STRIP];
+FG_LONG_ROW void add_edge(panel m, int rows, int columns) {
+  double *c = m.c;
+  const size_t ldc = m.ldc;
+  double edge[PANEL * STRIP] = {0};
+  m.c = edge;
+  m.ldc = STRIP;
+  multiply_panel(&m, 0, (rows + FG_LANES - 1) / FG_LANES * FG_LANES);
+  for (size_t j = 0; j < (size_t)columns; j++) {
+    for (size_t i = 0; i < (size_t)rows; i++) c[i + j * ldc] += edge[i + j * STRIP];
   }
 }
 
@@ -62,7 +61,10 @@ static void add_block(const fg_product *p, size_t top, int rows, int columns, si
     for (int i = 0; i < rows; i += STRIP) {
       m.b = strips + (size_t)i * depth;
       m.c = p->c + top + i + (size_t)j * p->ldc;
-      add_strip(m, least(STRIP, rows - i), count);
+      if (rows - i >= STRIP && count == PANEL)
+        add_whole_strip(&m);
+      else
+        add_edge(m, least(STRIP, rows - i), count);
     }
   }
 }
