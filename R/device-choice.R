@@ -1,6 +1,5 @@
 # What `device = "auto"` chooses. The costs are seconds on the GPU machine of docs/performance.md,
-# without the work that the host does either way. A fit's are fitted to inst/bench/devices.R; the
-# solvers' are rough estimates from a few timings.
+# without the work that the host does either way, and are fitted to inst/bench/devices.R.
 
 check_device <- function(device) {
   device <- check_choice(device, "device", c("auto", "cpu", "cuda"))
@@ -60,7 +59,7 @@ engine_device <- function(session, n, margins, family, blocks, passes) {
   faster_device(
     "auto",
     cpu = n * (passes * row + 4e-11 * radial_work) / busy^0.7 + 6e-8 * passes * columns^2,
-    cuda = 0.003 + 1e-10 * bytes + n * passes * (2e-11 * columns + 3e-14 * columns^2),
+    cuda = 0.002 + 1e-10 * bytes + n * passes * (2e-11 * columns + 3e-14 * columns^2),
     bytes
   )
 }
@@ -69,15 +68,16 @@ engine_device <- function(session, n, margins, family, blocks, passes) {
 triangle_device <- function(device, threads, rows, columns) {
   bytes <- 8 * rows * columns
   work <- rows * columns^2
-  faster_device(device, 7e-11 * work / threads^0.7, 0.01 + 1e-10 * bytes + 3e-12 * work, 0)
+  busy <- min(threads, bytes / 2^22 + 1)
+  faster_device(device, 2e-10 * work / busy^0.7, 0.001 + 2e-10 * bytes + 3e-12 * work, 0)
 }
 
 # For `columns` right-hand sides, with factors of `values` numbers and of dimensions `shape`.
 sparse_device <- function(device, threads, values, shape, columns) {
   faster_device(
     device,
-    cpu = values * max(4e-10, 1.3e-10 * columns / min(threads, columns / 16 + 1)^0.9),
-    cuda = 0.002 + 1.4e-9 * values + columns * (2e-12 * values + 4e-10 * sum(shape)),
+    cpu = values * (1.2e-9 + 1.1e-10 * columns / min(threads, columns / 16 + 1)^0.8),
+    cuda = 0.001 + 1e-9 * values + columns * (3e-12 * values + 4e-10 * sum(shape)),
     12 * values
   )
 }

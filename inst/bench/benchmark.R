@@ -64,7 +64,10 @@ measure <- function(fitter, label, file) {
   rm(fit)
   saveRDS(result, file)
   if (repeats > 0 && first <= if (fitter %in% names(peer_modes)) 3 else 20) {
-    result$time <- median(replicate(repeats, system.time(fit_with(fitter, w))[["elapsed"]]))
+    result$time <- median(replicate(repeats, {
+      gc()
+      seconds(fit_with(fitter, w))
+    }))
     saveRDS(result, file)
   }
 }

@@ -11,6 +11,7 @@
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "settings.R"))
 source(file.path(dirname(script), "yardstick.R"))
+source(file.path(dirname(script), "solver-workloads.R"))
 library(fastgam)
 
 workloads <- list(
@@ -20,21 +21,6 @@ workloads <- list(
   small = list(n = 2000, widths = c(14, 12), r = 20),
   tall = list(n = 1950000, widths = c(14, 12), r = 20)
 )
-
-# Columns are correlated, as a spline's are, so that a solve takes a realistic number of steps.
-simulate_rows <- function(n, widths, r) {
-  set.seed(1)
-  walk <- function(width) {
-    x <- matrix(rnorm(n * width), n)
-    for (j in seq_len(width)[-1]) {
-      x[, j] <- 0.8 * x[, j - 1] + x[, j]
-    }
-    x
-  }
-  blocks <- rep_len(replicate(997, tcrossprod(cumsum(rnorm(r)))), r * r * n)
-  dim(blocks) <- c(r, r, n)
-  list(designs = lapply(widths, walk), blocks = blocks)
-}
 
 measure <- function(label, rows, device) {
   build <- function() row_hessian(rows$designs, rows$blocks, device = device, threads = threads)

@@ -10,19 +10,10 @@
 
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
 source(file.path(dirname(script), "settings.R"))
+source(file.path(dirname(script), "solver-workloads.R"))
 suppressPackageStartupMessages(library(Matrix))
 library(fastgam)
-
-patterns <- list(
-  grid = function(side = as.integer(setting("side", 120))) {
-    steps <- diff(Diagonal(side))
-    rbind(Diagonal(side^2), kronecker(Diagonal(side), steps), kronecker(steps, Diagonal(side)))
-  },
-  banded = function() splines::splineDesign(-3:500, runif(20000, 0, 497), sparse = TRUE),
-  grouped = function() cbind(t(fac2sparse(gl(5000, 10))), matrix(rnorm(150000), 50000)),
-  random = function() rbind(Diagonal(1000), rsparsematrix(4000, 1000, 0.003)),
-  KNex = function() get(utils::data("KNex", package = "Matrix", envir = environment()))$mm
-)
+side <- as.integer(setting("side", 120))
 
 measure <- function(run) {
   times <- numeric()
@@ -36,7 +27,7 @@ measure <- function(run) {
 
 compare <- function(label, variants, columns, threads) {
   set.seed(1)
-  a <- patterns[[label]]()
+  a <- if (label == "grid") sparse_patterns$grid(side) else sparse_patterns[[label]]()
   factorising <- system.time(peer <- qr(a))[["elapsed"]]
   analysing <- system.time(sparse_qr(peer, device = "cpu"))[["elapsed"]]
   cat(sprintf(
@@ -71,7 +62,7 @@ variants <- expand.grid(
 columns <- as.integer(setting("columns", c(1, 64, 1024)))
 cat(R.version.string, "| Matrix", format(packageVersion("Matrix")), "|", threads, "threads\n")
 results <- NULL
-for (label in if (length(labels) > 0) labels else names(patterns)) {
+for (label in if (length(labels) > 0) labels else names(sparse_patterns)) {
   results <- rbind(results, compare(label, variants, columns, threads))
 }
 options(width = 160)

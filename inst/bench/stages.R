@@ -21,16 +21,10 @@ stages <- c(
 )
 spent <- new.env()
 
-milliseconds <- function(code) {
-  started <- Sys.time()
-  force(code)
-  1e3 * as.double(Sys.time() - started, units = "secs")
-}
-
 timed <- function(name) {
   own <- utils::getFromNamespace(name, "fastgam")
   function(...) {
-    spent[[name]] <- milliseconds(value <- own(...))
+    spent[[name]] <- 1e3 * seconds(value <- own(...))
     value
   }
 }
@@ -46,9 +40,15 @@ measure <- function(label, device) {
   w <- do.call(workloads[[parts[1]]], as.list(as.numeric(parts[-1])))
   times <- replicate(as.integer(setting("repeats", 5)) + 1, {
     gc()
-    total <- milliseconds(
-      fastgam(w$formula, w$family, w$data, knots = w$knots, device = device, threads = threads)
-    )
+    total <- 1e3 *
+      seconds(fastgam(
+        w$formula,
+        w$family,
+        w$data,
+        knots = w$knots,
+        device = device,
+        threads = threads
+      ))
     c(vapply(stages, function(name) spent[[name]], 0), total = total)
   })
   apply(times[, -1, drop = FALSE], 1, stats::median)

@@ -10,9 +10,3 @@ compile_yardstick <- function(file, name, flags = "-march=native -funroll-loops"
   library <- sub("\\.c$", .Platform$dynlib.ext, basename(file))
   getNativeSymbolInfo(name, dyn.load(file.path(folder, library)))
 }
-
-seconds <- function(code) {
-  start <- Sys.time()
-  force(code)
-  as.numeric(Sys.time() - start, units = "secs")
-}

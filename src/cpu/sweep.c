@@ -110,9 +110,11 @@ fg_status fg_sweep_rows(const fg_sweep *sweep, fg_context *context, fg_arena *ar
   const int64_t each =
       (int64_t)fmax(1, fmin(CYCLES_PER_POLL / ((double)size * sweep->row_cost), affordable));
   const int64_t wave = threads * each < chunks ? threads * each : chunks;
-  fg_tile *tiles = fg_take(arena, threads, sizeof(fg_tile));
+  /* With fewer chunks than threads, a tile for each chunk is enough. */
+  const int n_tiles = fg_busy_threads(threads, chunks);
+  fg_tile *tiles = fg_take(arena, n_tiles, sizeof(fg_tile));
   double *shares = fg_take_dirty(arena, wave * pitch, sizeof(double));
-  for (int t = 0; !arena->failed && t < threads; t++) {
+  for (int t = 0; !arena->failed && t < n_tiles; t++) {
     init_tile(&tiles[t], sweep, arena);
   }
   FG_TRY(fg_arena_status(arena));
@@ -123,7 +125,7 @@ fg_status fg_sweep_rows(const fg_sweep *sweep, fg_context *context, fg_arena *ar
     FG_PARALLEL_FOR(threads, schedule(dynamic))
     for (int64_t i = 0; i < count; i++) {
       const int64_t from = (start + i) * size;
-      fg_tile tile = tiles[fg_thread_index()];
+      fg_tile tile = tiles[n_tiles < threads ? i : fg_thread_index()];
       memset(shares + i * pitch, 0, sizeof(double) * sweep->n_totals);
       run_chunk(sweep, &tile, chunk_edge(sweep, from), chunk_edge(sweep, from + size),
                 shares + i * pitch);
