@@ -20,6 +20,7 @@ typedef struct {
   double *theta_rates; /* and in theta: n_theta by n_outer */
   double *raw_u, *spare_gram, *theta;
   double *terms;
+  double *traces;   /* of A times each parameter's rate of G + S */
   int64_t *strides; /* of the rows from which each outer parameter takes its rates */
 } workspace;
 
@@ -117,8 +118,7 @@ static fg_status row_terms(workspace *w, int64_t stride) {
   if (stride > 1) FG_TRY(find_rates(w, stride));
   FG_TRY(find_rates(w, 1));
 
-  double *unused_traces = pirls->vectors;
-  fg_system_traces(pirls->expansion.system, (int)m, c->parts, w->grams, unused_traces, w->terms);
+  fg_system_traces(pirls->expansion.system, (int)m, c->parts, w->grams, w->traces, w->terms);
   fg_from_raw(model, (int)m, w->rates, pirls->vectors);
   for (size_t k = 0; k < m; k++) {
     for (size_t j = 0; j <= k; j++) {
@@ -131,13 +131,27 @@ static fg_status row_terms(workspace *w, int64_t stride) {
   return FG_OK;
 }
 
-/* Gives all the rows to each parameter whose term is not slight. Returns whether there is one. */
+/* The adjoint has the rate of log|H| from all the rows. A subsample that gets it wrong lacks rows
+   of high leverage, which count for as much in the second derivative. */
+static double missed_rate(const workspace *w, size_t j) {
+  const fg_criterion *c = &w->pirls->criterion;
+  const double *adjoint = w->pirls->expansion.adjoint;
+  const size_t p = c->model->p;
+  const size_t n_rho = c->model->n_rho;
+  const double rate =
+      fg_dot(p, adjoint, c->jacobian + j * p) + (j < n_rho ? 0 : adjoint[p + j - n_rho]);
+  return fabs(w->traces[j] - c->traces[j] - rate);
+}
+
+/* Gives all the rows to each parameter whose term may not be slight. Returns whether there is one.
+ */
 static int widen_strides(const workspace *w) {
   const fg_criterion *c = &w->pirls->criterion;
   const int m = c->model->n_outer;
   int any = 0;
   for (int j = 0; j < m; j++) {
-    if (fabs(w->terms[j + j * m]) <= 0.02 * fabs(c->hessian[j + j * c->size]) + 1e-5) continue;
+    const double curvature = fabs(c->hessian[j + j * c->size]);
+    if (fmax(fabs(w->terms[j + j * m]), missed_rate(w, j) / 2) <= 0.02 * curvature + 1e-5) continue;
     w->strides[j] = 1;
     any = 1;
   }
@@ -157,6 +171,7 @@ static fg_status add_in(fg_arena *arena, fg_pirls *pirls, int64_t stride) {
                  .spare_gram = fg_take_dirty(arena, size, sizeof(double)),
                  .theta = fg_doubles(arena, m),
                  .terms = fg_doubles(arena, m * m),
+                 .traces = fg_doubles(arena, m),
                  .strides = fg_take(arena, m, sizeof(int64_t))};
   FG_TRY(fg_arena_status(arena));
   fg_to_raw(pirls->model, 1, c->u, w.raw_u);

@@ -22,7 +22,7 @@ test_on_devices("fits that coast on an old Gram matrix reach the same optimum", 
 })
 
 test_on_devices("a row far outside the subsample's range does not break the fit", {
-  d <- with_seed(1, data.frame(x = runif(61000)))
+  d <- with_seed(1, data.frame(x = runif(15200)))
   d$y <- with_seed(2, rpois(nrow(d), exp(2 * d$x)))
   outlier <- setdiff(seq_len(24), .Call(ffi_sample_rows, 24, 3))[1]
   d[outlier, ] <- c(30, 4)
@@ -32,7 +32,7 @@ test_on_devices("a row far outside the subsample's range does not break the fit"
 })
 
 test_on_devices("levels that the subsample lacks are kept, and true aliasing is still found", {
-  d <- simulate_data(61000, poisson())
+  d <- simulate_data(15200, poisson())
   unseen <- setdiff(seq_len(240), .Call(ffi_sample_rows, 240, 3))
   d$g <- factor(replace(as.character(d$f), unseen[1:60], c("rare", "rarer")))
   for (formula in list(y ~ g + s(x), y ~ g + x + s(x), y ~ g + I(g == "rare") + s(x))) {
@@ -49,6 +49,17 @@ test_on_devices("the Hessian is right when only some parameters need all the row
   hessian <- function() fastgam(y ~ s(x) + s(g, bs = "re") + s(z), binomial(), d)$outer.info$hess
   plain <- with_replaced("subsample_stride", function(...) 1, hessian())
   expect_lt(max(abs(hessian() - plain) / tcrossprod(sqrt(diag(plain)))), 0.02)
+})
+
+test_on_devices("the Hessian is right when the subsample lacks the rows of most leverage", {
+  for (seed in c(23, 25)) {
+    d <- with_seed(seed, {
+      x <- rlnorm(20000)
+      data.frame(x, y = rbinom(20000, 1, pnorm(0.1 * sin(5 * plnorm(x)))))
+    })
+    hessian <- function() fastgam(y ~ s(x), binomial("probit"), d)$outer.info$hess
+    expect_close(hessian() / with_replaced("subsample_stride", function(...) 1, hessian()), 1, 0.02)
+  }
 })
 
 test_that("cells, patches and coasting give the same bits on any number of threads", {
