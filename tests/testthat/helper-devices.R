@@ -8,6 +8,9 @@ if (nzchar(Sys.getenv("FASTGAM_REQUIRE_GPU")) && !"cuda" %in% devices) {
 # The test runs once on each device that this machine has.
 test_on_devices <- function(description, code) {
   code <- substitute(code)
+  if (!inherits(code, "{")) {
+    code <- call("{", code)
+  }
   for (device in devices) {
     withr::with_options(
       list(fastgam.device = device),
