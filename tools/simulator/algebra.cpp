@@ -1,7 +1,6 @@
 /* The stand-ins for cuBLAS and cuSOLVER, on the host's BLAS and LAPACK. */
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 
 #include "cuda_api.h"
@@ -15,15 +14,10 @@ using Letter = const char &;
 extern "C" {
 void dgemm_(Letter, Letter, In, In, In, const double *, const double *, In, const double *, In,
             const double *, double *, In, size_t = 1, size_t = 1);
-void dgemv_(Letter, In, In, const double *, const double *, In, const double *, In, const double *,
-            double *, In, size_t = 1);
 void dtrsm_(Letter, Letter, Letter, Letter, In, In, const double *, const double *, In, double *,
             In, size_t = 1, size_t = 1, size_t = 1, size_t = 1);
 void dgeqrf_(In, In, double *, In, double *, double *, In, int *);
-void dormqr_(Letter, Letter, In, In, In, const double *, In, const double *, double *, In, double *,
-             In, int *, size_t = 1, size_t = 1);
 void dpotrf_(Letter, In, double *, In, int *, size_t = 1);
-void dpotrs_(Letter, In, In, const double *, In, double *, In, int *, size_t = 1);
 }
 
 struct cublasContext {};
@@ -75,8 +69,8 @@ void check_matrix(const char *name, const double *start, int rows, int columns, 
   require_device(start, sizeof(double) * (static_cast<size_t>(ld) * (columns - 1) + rows), name);
 }
 
-void check_vector(const char *name, const double *start, int length, int step = 1) {
-  check_matrix(name, start, 1, length, abs(step));
+void check_vector(const char *name, const double *start, int length) {
+  check_matrix(name, start, 1, length, 1);
 }
 
 /* Enough for LAPACK's blocked routines. It grows with both sizes, as cuSOLVER's may. */
@@ -116,34 +110,6 @@ cublasStatus_t cublasDgemm_v2(cublasHandle_t handle, cublasOperation_t op_a, cub
   });
 }
 
-cublasStatus_t cublasDgemv_v2(cublasHandle_t handle, cublasOperation_t op, int m, int n,
-                              const double *alpha, const double *a, int lda, const double *x,
-                              int step_x, const double *beta, double *y, int step_y) {
-  return blas_call(__func__, handle, [&] {
-    require_host(alpha, "alpha");
-    require_host(beta, "beta");
-    check_matrix("A", a, m, n, lda);
-    check_vector("x", x, op == CUBLAS_OP_N ? n : m, step_x);
-    check_vector("y", y, op == CUBLAS_OP_N ? m : n, step_y);
-    require(m == 0 || n == 0 || x != y, "y is also an input");
-    dgemv_(letter(op), m, n, alpha, a, lda, x, step_x, beta, y, step_y);
-  });
-}
-
-cublasStatus_t cublasDtrsm_v2(cublasHandle_t handle, cublasSideMode_t side,
-                              cublasFillMode_t triangle, cublasOperation_t op,
-                              cublasDiagType_t diagonal, int m, int n, const double *alpha,
-                              const double *a, int lda, double *b, int ldb) {
-  return blas_call(__func__, handle, [&] {
-    const int order = side == CUBLAS_SIDE_LEFT ? m : n;
-    require_host(alpha, "alpha");
-    check_matrix("A", a, order, order, lda);
-    check_matrix("B", b, m, n, ldb);
-    dtrsm_(letter(side), letter(triangle), letter(op), letter(diagonal), m, n, alpha, a, lda, b,
-           ldb);
-  });
-}
-
 cublasStatus_t cublasDtrsmBatched(cublasHandle_t handle, cublasSideMode_t side,
                                   cublasFillMode_t triangle, cublasOperation_t op,
                                   cublasDiagType_t diagonal, int m, int n, const double *alpha,
@@ -167,10 +133,6 @@ cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t *handle) {
   return solver_call(__func__, &solver, [&] { *handle = &solver; });
 }
 
-cusolverStatus_t cusolverDnDestroy(cusolverDnHandle_t handle) {
-  return solver_call(__func__, handle, [] {});
-}
-
 cusolverStatus_t cusolverDnDgeqrf_bufferSize(cusolverDnHandle_t handle, int m, int n, double *,
                                              int lda, int *size) {
   return solver_call(__func__, handle, [&] {
@@ -189,49 +151,6 @@ cusolverStatus_t cusolverDnDgeqrf(cusolverDnHandle_t handle, int m, int n, doubl
   });
 }
 
-cusolverStatus_t cusolverDnDormqr_bufferSize(cusolverDnHandle_t handle, cublasSideMode_t side,
-                                             cublasOperation_t, int m, int n, int k, const double *,
-                                             int lda, const double *, const double *, int ldc,
-                                             int *size) {
-  return solver_call(__func__, handle, [&] {
-    check_shape("A", side == CUBLAS_SIDE_LEFT ? m : n, k, lda);
-    check_shape("C", m, n, ldc);
-    *size = workspace(m, n);
-  });
-}
-
-cusolverStatus_t cusolverDnDormqr(cusolverDnHandle_t handle, cublasSideMode_t side,
-                                  cublasOperation_t op, int m, int n, int k, const double *a,
-                                  int lda, const double *tau, double *c, int ldc, double *work,
-                                  int size, int *info) {
-  return solver_call(__func__, handle, [&] {
-    const int order = side == CUBLAS_SIDE_LEFT ? m : n;
-    require(k <= order, "there are more reflections than Q has rows");
-    check_matrix("A", a, order, k, lda);
-    check_vector("tau", tau, k);
-    check_matrix("C", c, m, n, ldc);
-    check_workspace(work, size, workspace(m, n), info);
-    dormqr_(letter(side), letter(op), m, n, k, a, lda, tau, c, ldc, work, size, info);
-  });
-}
-
-cusolverStatus_t cusolverDnDpotrf_bufferSize(cusolverDnHandle_t handle, cublasFillMode_t, int n,
-                                             double *, int lda, int *size) {
-  return solver_call(__func__, handle, [&] {
-    check_shape("A", n, n, lda);
-    *size = workspace(n, n);
-  });
-}
-
-cusolverStatus_t cusolverDnDpotrf(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n,
-                                  double *a, int lda, double *work, int size, int *info) {
-  return solver_call(__func__, handle, [&] {
-    check_matrix("A", a, n, n, lda);
-    check_workspace(work, size, workspace(n, n), info);
-    dpotrf_(letter(triangle), n, a, lda, info);
-  });
-}
-
 cusolverStatus_t cusolverDnDpotrfBatched(cusolverDnHandle_t handle, cublasFillMode_t triangle,
                                          int n, double *a[], int lda, int *info, int count) {
   return solver_call(__func__, handle, [&] {
@@ -241,17 +160,6 @@ cusolverStatus_t cusolverDnDpotrfBatched(cusolverDnHandle_t handle, cublasFillMo
       check_matrix("A", a[i], n, n, lda);
       dpotrf_(letter(triangle), n, a[i], lda, info + i);
     }
-  });
-}
-
-cusolverStatus_t cusolverDnDpotrs(cusolverDnHandle_t handle, cublasFillMode_t triangle, int n,
-                                  int n_rhs, const double *a, int lda, double *b, int ldb,
-                                  int *info) {
-  return solver_call(__func__, handle, [&] {
-    check_matrix("A", a, n, n, lda);
-    check_matrix("B", b, n, n_rhs, ldb);
-    require_device(info, sizeof *info, "devInfo");
-    dpotrs_(letter(triangle), n, n_rhs, a, lda, b, ldb, info);
   });
 }
 

@@ -39,37 +39,6 @@ CUresult check_device(CUdevice device) {
   return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
-struct Region {
-  const void *start;
-  bool on_device;
-  size_t pitch = 0;
-};
-
-Region region(CUmemorytype type, const void *host, CUdeviceptr device, size_t x, size_t y,
-              size_t pitch) {
-  require(type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_DEVICE, "unknown memory type");
-  const bool on_device = type == CU_MEMORYTYPE_DEVICE;
-  return {static_cast<const char *>(on_device ? pointer(device) : host) + y * pitch + x, on_device,
-          pitch};
-}
-
-void copy(Region to, Region from, size_t width, size_t height = 1) {
-  if (width == 0 || height == 0) return;
-  const auto check = [&](Region side, const char *what) {
-    if (!side.on_device) return require_host(side.start, what);
-    require_device(side.start, side.pitch * (height - 1) + width, what);
-  };
-  check(to, "the destination");
-  check(from, "the source");
-  const DeviceAccess access;
-  for (size_t row = 0; row < height; row++) {
-    char *target = static_cast<char *>(const_cast<void *>(to.start)) + row * to.pitch;
-    const char *source = static_cast<const char *>(from.start) + row * from.pitch;
-    require(target + width <= source || source + width <= target, "the two sides overlap");
-    memcpy(target, source, width);
-  }
-}
-
 /* Shared memory is the module's thread-local segment. */
 int find_shared_memory(dl_phdr_info *object, size_t, void *data) {
   CUmod_st *module = static_cast<CUmod_st *>(data);
@@ -182,10 +151,6 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context) {
   });
 }
 
-CUresult cuCtxSynchronize() {
-  return in_context(__func__, [] {});
-}
-
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
   return in_context(__func__, [&] {
     *total_bytes = total_memory();
@@ -217,26 +182,22 @@ CUresult cuMemAllocHost_v2(void **address, size_t bytes) {
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) {
-  return in_context(__func__, [&] { copy({pointer(to), true}, {from, false}, bytes); });
+  return in_context(__func__, [&] {
+    if (bytes == 0) return;
+    require_device(pointer(to), bytes, "the destination");
+    require_host(from, "the source");
+    const DeviceAccess access;
+    memcpy(pointer(to), from, bytes);
+  });
 }
 
 CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes) {
-  return in_context(__func__, [&] { copy({to, false}, {pointer(from), true}, bytes); });
-}
-
-CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return in_context(__func__, [&] { copy({pointer(to), true}, {pointer(from), true}, bytes); });
-}
-
-CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D *c) {
   return in_context(__func__, [&] {
-    require(c->srcPitch >= c->srcXInBytes + c->WidthInBytes &&
-                c->dstPitch >= c->dstXInBytes + c->WidthInBytes,
-            "a pitch is less than the width");
-    require(c->srcPitch < 1U << 31 && c->dstPitch < 1U << 31, "a pitch is too large");
-    copy(region(c->dstMemoryType, c->dstHost, c->dstDevice, c->dstXInBytes, c->dstY, c->dstPitch),
-         region(c->srcMemoryType, c->srcHost, c->srcDevice, c->srcXInBytes, c->srcY, c->srcPitch),
-         c->WidthInBytes, c->Height);
+    if (bytes == 0) return;
+    require_host(to, "the destination");
+    require_device(pointer(from), bytes, "the source");
+    const DeviceAccess access;
+    memcpy(to, pointer(from), bytes);
   });
 }
 

@@ -86,44 +86,18 @@ void check(const string &message, const std::function<void()> &body) {
   failures++;
 }
 
-/* Both solve [4 2; 2 3] z = (8, 8), whose solution is (1, 2). */
-void solves(bool by_qr) {
+/* The R factor of [3 0; 4 5] is [5 4; 0 3], up to its rows' signs. */
+void factors() {
   CUdeviceptr scratch = 0;
   int size = 0;
   cusolverDnDgeqrf_bufferSize(&solver, 2, 2, x, 2, &size);
   cuMemAlloc_v2(&scratch, sizeof(double) * size);
-  double *work = static_cast<double *>(pointer(scratch));
-  int *info = reinterpret_cast<int *>(x + 8);
-  upload({4, 2, 2, 3, 8, 8});
-  if (by_qr) {
-    cusolverDnDgeqrf(&solver, 2, 2, x, 2, x + 6, work, size, info);
-    cusolverDnDormqr(&solver, CUBLAS_SIDE_LEFT, CUBLAS_OP_T, 2, 1, 2, x, 2, x + 6, x + 4, 2, work,
-                     size, info);
-    cublasDtrsm_v2(&blas, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N,
-                   CUBLAS_DIAG_NON_UNIT, 2, 1, &one, x, 2, x + 4, 2);
-  } else {
-    cusolverDnDpotrf(&solver, CUBLAS_FILL_MODE_LOWER, 2, x, 2, work, size, info);
-    cusolverDnDpotrs(&solver, CUBLAS_FILL_MODE_LOWER, 2, 1, x, 2, x + 4, 2, info);
-  }
-  expect(fabs(download()[4] - 1) + fabs(download()[5] - 2) < 1e-14);
+  upload({3, 4, 0, 5});
+  cusolverDnDgeqrf(&solver, 2, 2, x, 2, x + 6, static_cast<double *>(pointer(scratch)), size,
+                   reinterpret_cast<int *>(x + 8));
+  const Values r = download();
+  expect(fabs(fabs(r[0]) - 5) + fabs(fabs(r[2]) - 4) + fabs(fabs(r[3]) - 3) < 1e-14);
   cuMemFree_v2(scratch);
-}
-
-void multiplies_and_copies() {
-  upload({1, 2, 3, 4, 1, 1});
-  cublasDgemv_v2(&blas, CUBLAS_OP_T, 2, 2, &one, x, 2, x + 4, 1, &one, x + 6, 1);
-  cuMemcpyDtoD_v2(memory + 64, memory + 48, 16);
-  std::array<double, 2> found{};
-  CUDA_MEMCPY2D second_row = {};
-  second_row.srcMemoryType = CU_MEMORYTYPE_DEVICE;
-  second_row.srcDevice = memory;
-  second_row.srcXInBytes = second_row.WidthInBytes = second_row.dstPitch = 8;
-  second_row.srcPitch = 16;
-  second_row.Height = 2;
-  second_row.dstMemoryType = CU_MEMORYTYPE_HOST;
-  second_row.dstHost = found.data();
-  cuMemcpy2D_v2(&second_row);
-  expect(download()[8] == 3 && download()[9] == 7 && found[0] == 2 && found[1] == 4);
 }
 
 void gemm(int m, int lda) {
@@ -132,9 +106,7 @@ void gemm(int m, int lda) {
 
 void check_right_use() {
   for (const char *name : {"shuffles", "counts", "maths"}) check("", [&] { gives_ones(name); });
-  check("", [] { solves(true); });
-  check("", [] { solves(false); });
-  check("", multiplies_and_copies);
+  check("", factors);
   check("", [] { expect(cuMemAlloc_v2(&memory, size_t{1} << 50) == CUDA_ERROR_OUT_OF_MEMORY); });
 }
 
