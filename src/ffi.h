@@ -10,6 +10,7 @@
 
 #include "core/arena.h"
 #include "core/engine.h"
+#include "cpu/kernels.h"
 #include "cuda/compile.h"
 
 /* One guarded call into the engine. No R function may be called between begin and end. */
@@ -63,7 +64,9 @@ const char *ffi_mode_name(fg_mode mode);
 fg_engine ffi_relayed(const fg_engine *engine, SEXP relay);
 fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena);
 fg_radial_function ffi_radial_function(SEXP from);
-/* The strings stay R's. */
+/* The instruction set that the field `simd` numbers. */
+const fg_kernels *ffi_simd(SEXP settings);
+/* The strings stay R's. NULL gives no options. */
 fg_cuda_options ffi_cuda_options(SEXP from);
 
 /* Registers the classes of vectors that are held in scratch files. */

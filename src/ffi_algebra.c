@@ -196,20 +196,37 @@ static SEXP ffi_kronecker(SEXP a, SEXP b) {
   return result;
 }
 
+/* The sums of |a[i, j]| and of |a[i, j] - a[j, i]| over a triangle. R would copy the matrix twice
+   to find them, which costs more than a whole solve. */
+static SEXP ffi_asymmetry(SEXP matrix) {
+  enum { TILE = 32 };
+  const R_xlen_t n = Rf_nrows(matrix);
+  const double *a = ffi_doubles(matrix, n * n);
+  double size = 0;
+  double gap = 0;
+  for (R_xlen_t left = 0; left < n; left += TILE) {
+    for (R_xlen_t i = left; i < n; i++) {
+      for (R_xlen_t j = left; j < left + TILE && j <= i; j++) {
+        size += fabs(a[i + j * n]);
+        gap += fabs(a[i + j * n] - a[j + i * n]);
+      }
+    }
+  }
+  SEXP result = Rf_allocVector(REALSXP, 2);
+  REAL(result)[0] = size;
+  REAL(result)[1] = gap;
+  return result;
+}
+
 static SEXP ffi_choose_products(SEXP choice) {
   return Rf_ScalarInteger(fg_choose_products(Rf_asInteger(choice)));
 }
 
-const R_CallMethodDef ffi_algebra_entries[] = {FFI_ENTRY(ffi_pieces_times, 3),
-                                               FFI_ENTRY(ffi_times_pieces, 4),
-                                               FFI_ENTRY(ffi_divide_by_triangle, 2),
-                                               FFI_ENTRY(ffi_cholesky, 1),
-                                               FFI_ENTRY(ffi_cholesky_inverse, 1),
-                                               FFI_ENTRY(ffi_gram_root, 2),
-                                               FFI_ENTRY(ffi_qr_in_order, 2),
-                                               FFI_ENTRY(ffi_factor_spread, 3),
-                                               FFI_ENTRY(ffi_product_diagonal, 2),
-                                               FFI_ENTRY(ffi_transpose, 1),
-                                               FFI_ENTRY(ffi_kronecker, 2),
-                                               FFI_ENTRY(ffi_choose_products, 1),
-                                               {0}};
+const R_CallMethodDef ffi_algebra_entries[] = {
+    FFI_ENTRY(ffi_pieces_times, 3),       FFI_ENTRY(ffi_times_pieces, 4),
+    FFI_ENTRY(ffi_divide_by_triangle, 2), FFI_ENTRY(ffi_cholesky, 1),
+    FFI_ENTRY(ffi_cholesky_inverse, 1),   FFI_ENTRY(ffi_gram_root, 2),
+    FFI_ENTRY(ffi_qr_in_order, 2),        FFI_ENTRY(ffi_factor_spread, 3),
+    FFI_ENTRY(ffi_product_diagonal, 2),   FFI_ENTRY(ffi_transpose, 1),
+    FFI_ENTRY(ffi_kronecker, 2),          FFI_ENTRY(ffi_asymmetry, 1),
+    FFI_ENTRY(ffi_choose_products, 1),    {0}};

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "basis/columns.h"
-#include "cpu/threads.h"
 #include "ffi.h"
 
 static SEXP ffi_summarise(SEXP x, SEXP threads) {
@@ -156,21 +155,7 @@ static SEXP ffi_text_order(SEXP columns, SEXP shift, SEXP scipen, SEXP threads) 
   return result;
 }
 
-/* rep(value, length), with its pages first touched by several threads. */
-static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
-  const R_xlen_t n = (R_xlen_t)Rf_asReal(length);
-  const double fill = Rf_asReal(value);
-  const int count = fg_threads_for(Rf_asInteger(threads), n >> 18);
-  SEXP result = ffi_new_array(n, -1);
-  double *x = REAL(result);
-  FG_PARALLEL_FOR(count, schedule(static))
-  for (R_xlen_t i = 0; i < n; i++) x[i] = fill;
-  return result;
-}
-
 const R_CallMethodDef ffi_columns_entries[] = {
-    FFI_ENTRY(ffi_summarise, 2),       FFI_ENTRY(ffi_divided_sum, 3),
-    FFI_ENTRY(ffi_sorted_distinct, 4), FFI_ENTRY(ffi_room_open, 0),
-    FFI_ENTRY(ffi_room_close, 1),      FFI_ENTRY(ffi_order_statistics, 5),
-    FFI_ENTRY(ffi_median, 3),          FFI_ENTRY(ffi_text_order, 4),
-    FFI_ENTRY(ffi_constant, 3),        {0}};
+    FFI_ENTRY(ffi_summarise, 2), FFI_ENTRY(ffi_divided_sum, 3), FFI_ENTRY(ffi_sorted_distinct, 4),
+    FFI_ENTRY(ffi_room_open, 0), FFI_ENTRY(ffi_room_close, 1),  FFI_ENTRY(ffi_order_statistics, 5),
+    FFI_ENTRY(ffi_median, 3),    FFI_ENTRY(ffi_text_order, 4),  {0}};

@@ -87,7 +87,14 @@ static SEXP ffi_arena_account(SEXP countdown) {
   return result;
 }
 
+const fg_kernels *ffi_simd(SEXP settings) {
+  const fg_kernels *simd = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
+  ffi_require(simd != NULL, "This processor lacks that instruction set.");
+  return simd;
+}
+
 fg_cuda_options ffi_cuda_options(SEXP from) {
+  if (from == R_NilValue) return (fg_cuda_options){0};
   SEXP sources = ffi_field(from, "sources");
   SEXP names = Rf_getAttrib(sources, R_NamesSymbol);
   fg_cuda_options options = {.home = ffi_string(ffi_field(from, "home")),

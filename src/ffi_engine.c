@@ -102,8 +102,7 @@ static SEXP ffi_engine_open(SEXP data, SEXP settings) {
     own->cuda = ffi_cuda_options(cuda);
     engine->options = &own->cuda;
   } else {
-    engine->options = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
-    ffi_require(engine->options != NULL, "This processor lacks that instruction set.");
+    engine->options = ffi_simd(settings);
     if (engine->data.custom_source) load_custom(ffi_field(settings, "library"), own);
   }
   engine->backend = cuda != R_NilValue ? &fg_cuda_backend : &fg_cpu_backend;

@@ -77,5 +77,20 @@ static SEXP ffi_without(SEXP x, SEXP dropped, SEXP threads) {
   return result;
 }
 
-const R_CallMethodDef ffi_frame_entries[] = {
-    FFI_ENTRY(ffi_as_double, 2), FFI_ENTRY(ffi_tabulate, 3), FFI_ENTRY(ffi_without, 3), {0}};
+/* rep(value, length), with its pages first touched by several threads. */
+static SEXP ffi_constant(SEXP value, SEXP length, SEXP threads) {
+  const R_xlen_t n = (R_xlen_t)Rf_asReal(length);
+  const double fill = Rf_asReal(value);
+  const int count = fg_threads_for(Rf_asInteger(threads), n >> 18);
+  SEXP result = ffi_new_array(n, -1);
+  double *x = REAL(result);
+  FG_PARALLEL_FOR(count, schedule(static))
+  for (R_xlen_t i = 0; i < n; i++) x[i] = fill;
+  return result;
+}
+
+const R_CallMethodDef ffi_frame_entries[] = {FFI_ENTRY(ffi_as_double, 2),
+                                             FFI_ENTRY(ffi_tabulate, 3),
+                                             FFI_ENTRY(ffi_without, 3),
+                                             FFI_ENTRY(ffi_constant, 3),
+                                             {0}};

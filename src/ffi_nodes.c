@@ -12,15 +12,11 @@ static fg_nodes read_nodes(SEXP matrices, SEXP diagonals, int p, int count) {
                     ffi_optional_doubles(diagonals, (R_xlen_t)p * count)};
 }
 
-static fg_cuda_options read_options(SEXP cuda) {
-  return cuda == R_NilValue ? (fg_cuda_options){0} : ffi_cuda_options(cuda);
-}
-
 static SEXP ffi_solve_nodes(SEXP matrices, SEXP diagonals, SEXP vectors, SEXP settings) {
   const fg_nodes nodes = read_nodes(matrices, diagonals, Rf_nrows(vectors), Rf_ncols(vectors));
   ffi_require(nodes.diagonals != NULL, "The nodes have no diagonals.");
   SEXP cuda = ffi_field(settings, "cuda");
-  const fg_cuda_options options = read_options(cuda);
+  const fg_cuda_options options = ffi_cuda_options(cuda);
   const int threads = (int)ffi_number(settings, "threads");
   const char *names[] = {"solutions", "log_dets", ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
@@ -43,7 +39,7 @@ static SEXP ffi_mix_nodes(SEXP matrices, SEXP diagonals, SEXP weights, SEXP spre
   const fg_mixture mixture = {read_nodes(matrices, diagonals, p, count),
                               ffi_doubles(weights, count), ffi_doubles(spread, -1)};
   SEXP cuda = ffi_field(settings, "cuda");
-  const fg_cuda_options options = read_options(cuda);
+  const fg_cuda_options options = ffi_cuda_options(cuda);
   const int threads = (int)ffi_number(settings, "threads");
   SEXP result = PROTECT(Rf_allocMatrix(REALSXP, p, p));
   double *total = REAL(result);

@@ -101,10 +101,10 @@ typedef struct {
 static placed read_placed(SEXP packed, SEXP place) {
   placed on = {.h = read_hessian(packed),
                .threads = (int)ffi_number(place, "threads"),
-               .simd = fg_supported_kernels((int)ffi_number(place, "simd") - 1)};
+               .simd = ffi_simd(place)};
   SEXP handle = ffi_field(place, "handle");
   on.gpu = copy_in(handle, &on.h);
-  ffi_require(handle == R_NilValue ? on.simd != NULL : on.gpu != NULL, "There is no such device.");
+  ffi_require(handle == R_NilValue || on.gpu != NULL, "There is no such device.");
   return on;
 }
 
@@ -172,29 +172,8 @@ static SEXP ffi_pcg_solve(SEXP packed, SEXP place, SEXP problem) {
   return result;
 }
 
-/* The sums of |a[i, j]| and of |a[i, j] - a[j, i]| over a triangle. R would copy the matrix twice
-   to find them, which costs more than a whole solve. */
-static SEXP ffi_asymmetry(SEXP matrix) {
-  enum { TILE = 32 };
-  const R_xlen_t n = Rf_nrows(matrix);
-  const double *a = ffi_doubles(matrix, n * n);
-  double size = 0;
-  double gap = 0;
-  for (R_xlen_t left = 0; left < n; left += TILE) {
-    for (R_xlen_t i = left; i < n; i++) {
-      for (R_xlen_t j = left; j < left + TILE && j <= i; j++) {
-        size += fabs(a[i + j * n]);
-        gap += fabs(a[i + j * n] - a[j + i * n]);
-      }
-    }
-  }
-  SEXP result = Rf_allocVector(REALSXP, 2);
-  REAL(result)[0] = size;
-  REAL(result)[1] = gap;
-  return result;
-}
-
-const R_CallMethodDef ffi_operator_entries[] = {
-    FFI_ENTRY(ffi_hessian_pack, 4),     FFI_ENTRY(ffi_hessian_upload, 4),
-    FFI_ENTRY(ffi_hessian_multiply, 3), FFI_ENTRY(ffi_pcg_solve, 3),
-    FFI_ENTRY(ffi_asymmetry, 1),        {0}};
+const R_CallMethodDef ffi_operator_entries[] = {FFI_ENTRY(ffi_hessian_pack, 4),
+                                                FFI_ENTRY(ffi_hessian_upload, 4),
+                                                FFI_ENTRY(ffi_hessian_multiply, 3),
+                                                FFI_ENTRY(ffi_pcg_solve, 3),
+                                                {0}};

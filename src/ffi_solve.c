@@ -19,8 +19,7 @@ static SEXP ffi_triangle(SEXP x, SEXP y, SEXP weights, SEXP settings) {
                         .threads = (int)ffi_number(settings, "threads")};
   const double tile_bytes = ffi_number(settings, "tile_bytes");
   SEXP cuda = ffi_field(settings, "cuda");
-  const fg_cuda_options options =
-      cuda == R_NilValue ? (fg_cuda_options){0} : ffi_cuda_options(cuda);
+  const fg_cuda_options options = ffi_cuda_options(cuda);
   SEXP result = PROTECT(Rf_allocMatrix(REALSXP, q, q));
   double *r = REAL(result);
   ffi_call call;

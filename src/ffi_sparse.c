@@ -210,9 +210,8 @@ static SEXP ffi_sparse_solve(SEXP handle, SEXP b, SEXP settings) {
   solver *own = solver_of(handle);
   SEXP cuda = ffi_field(settings, "cuda");
   const int on_gpu = cuda != R_NilValue;
-  const fg_cuda_options options = on_gpu ? ffi_cuda_options(cuda) : (fg_cuda_options){0};
-  const fg_kernels *simd = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
-  ffi_require(simd != NULL, "This processor lacks that instruction set.");
+  const fg_cuda_options options = ffi_cuda_options(cuda);
+  const fg_kernels *simd = ffi_simd(settings);
   fg_sparse_problem problem = {.rows = Rf_nrows(b),
                                .columns = Rf_isMatrix(b) ? Rf_ncols(b) : 1,
                                .threads = (int)ffi_number(settings, "threads")};

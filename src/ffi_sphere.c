@@ -52,8 +52,7 @@ static SEXP ffi_sphere_matrix(SEXP points, SEXP centres, SEXP kernel, SEXP const
                   fg_supported_kernels(simd),
               "A kernel matrix is malformed.");
   SEXP cuda = ffi_field(settings, "cuda");
-  const fg_cuda_options options =
-      cuda == R_NilValue ? (fg_cuda_options){0} : ffi_cuda_options(cuda);
+  const fg_cuda_options options = ffi_cuda_options(cuda);
   SEXP result = PROTECT(ffi_new_array(matrix.points.n, k - matrix.constrained));
   double *out = REAL(result);
   ffi_call call;
@@ -71,8 +70,7 @@ static SEXP ffi_farthest_rows(SEXP points, SEXP k, SEXP settings) {
                             .threads = (int)ffi_number(settings, "threads")};
   ffi_require(selection.k > 0 && selection.points.n > 0, "There is nothing to select.");
   SEXP cuda = ffi_field(settings, "cuda");
-  const fg_cuda_options options =
-      cuda == R_NilValue ? (fg_cuda_options){0} : ffi_cuda_options(cuda);
+  const fg_cuda_options options = ffi_cuda_options(cuda);
   SEXP result = PROTECT(Rf_allocVector(INTSXP, selection.k));
   selection.rows = memset(INTEGER(result), 0, sizeof(int) * selection.k);
   selection.rows[0] = fg_central_row(&selection.points, selection.threads);
