@@ -45,7 +45,7 @@ node_pass <- function(frozen, mode, beta, gram) {
     at <- coef[, own, drop = FALSE]
     run_pass(frozen$engine, mode, model$blocks, at, gram = gram, theta = frozen$theta)
   })
-  each <- function(name) lapply(unname(passes), function(pass) pass[[name]])
+  each <- function(name) pluck(unname(passes), name)
   sums <- matrix(unlist(each("sums")), 3)
   list(
     deviances = sums[1, ],

@@ -66,7 +66,7 @@ saved_design <- function(fit, rows, margins, session) {
     ncol(parametric$map),
     sp = NULL
   )
-  design$blocks <- c(parametric$blocks, lapply(terms, function(term) term$block))
+  design$blocks <- c(parametric$blocks, pluck(terms, "block"))
   design$maps <- c(list(parametric$map), unlist(lapply(terms, term_maps, rows), recursive = FALSE))
   design
 }

@@ -32,7 +32,7 @@ custom_guess <- function(response, level) {
 
 # Nothing is known of eta's range or units, so the grid spans many orders of magnitude.
 best_level_on_grid <- function(engine, ones, response, session) {
-  spread <- unique(round(seq(1, length(response$y), length.out = 200)))
+  spread <- spread_positions(length(response$y), 200)
   y <- response$y[spread]
   grid <- unique(c(
     0,
@@ -72,7 +72,7 @@ best_level_on_grid <- function(engine, ones, response, session) {
 
 # Each derivative must be the slope of the one before. A kink may spoil a few points.
 check_derivatives <- function(response, eta, device, session) {
-  spread <- unique(round(seq(1, length(response$y), length.out = 100)))
+  spread <- spread_positions(length(response$y), 100)
   eta <- rep_len(eta, length(response$y))[spread]
   unit <- ifelse(eta == 0, 1, abs(eta))
   eta <- eta + 0.4 * unit * sin(seq_along(eta))

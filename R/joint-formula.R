@@ -48,7 +48,7 @@ parse_formulas <- function(formulas, family, data) {
   variables <- together("variables", family$object[["score"]])
   list(
     parts = parts,
-    specs = unlist(lapply(parts, function(part) part$specs), recursive = FALSE),
+    specs = unlist(pluck(parts, "specs"), recursive = FALSE),
     parametric = together("parametric"),
     variables = variables,
     predictors = all.vars(variables[-2]),

@@ -90,14 +90,11 @@ predict_joint <- function(object, newdata, request, session) {
   } else if (crossed) {
     crossed_response(object, views, designs, rows$frame, request$covariance, session)
   } else {
-    links <- Map(predict_mean, views, designs, lapply(views, `[[`, "covariance"), FALSE)
+    links <- Map(predict_mean, views, designs, pluck(views, "covariance"), FALSE)
     from_link(family, bind_each(links, cbind), type, rows$frame, session)
   }
   label_result(result, request, rows$frame)
 }
-
-# Binds the `fit` of each of several results, and likewise any `se.fit`.
-bind_each <- function(results, bind) do.call(Map, c(list(bind), results))
 
 # A deviation's columns are zero.
 joint_matrix <- function(object, views, designs, frame) {
@@ -119,7 +116,7 @@ joint_terms <- function(views, designs, smooths, request) {
   })
   result <- bind_each(each, cbind)
   labels <- colnames(result$fit)
-  smooth <- labels %in% vapply(smooths, function(smooth) smooth$label, "")
+  smooth <- labels %in% labels_of(smooths)
   order <- order(if (is.null(request$terms)) smooth else match(labels, request$terms))
   lapply(result, function(x) x[, order, drop = FALSE])
 }

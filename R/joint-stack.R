@@ -19,7 +19,7 @@ stack_blocks <- function(designs, offsets, margins) {
 }
 
 stack_models <- function(models, blocks) {
-  each <- function(name) lapply(models, function(model) model[[name]])
+  each <- function(name) pluck(models, name)
   joined <- function(name) do.call(c, each(name))
   before <- function(counts) cumsum(c(0L, counts))[seq_along(counts)]
   penalties <- each("penalties")
@@ -56,7 +56,7 @@ stack_models <- function(models, blocks) {
 
 # One design with gam()'s names and numbering.
 stack_designs <- function(designs) {
-  each <- function(name) lapply(designs, function(design) design[[name]])
+  each <- function(name) pluck(designs, name)
   columns <- spans(lengths(each("names")))
   penalties <- spans(lengths(each("links")))
   parameters <- spans(lengths(each("sp")))
@@ -75,10 +75,9 @@ stack_designs <- function(designs) {
     designs[[k]] <- design
   }
   changes <- Map(function(change, own) change %||% diag(length(own)), each("recentring"), columns)
-  stacked <- lapply(
-    stats::setNames(nm = c("names", "sp", "links", "smooths", "means")),
-    function(name) do.call(c, each(name))
-  )
+  stacked <- for_names(c("names", "sp", "links", "smooths", "means"), function(name) {
+    do.call(c, each(name))
+  })
   c(
     stacked,
     designs[[1]][c("pterms", "maps")],

@@ -33,16 +33,7 @@ fastgam_check <- function(object, rows = 10000, ...) {
 
 # Not for users' hands: summary() and others would take the sample's size for the fit's.
 keep_fitted_rows <- function(object, chosen) {
-  fields <- c(
-    "y",
-    "fitted.values",
-    "linear.predictors",
-    "residuals",
-    "prior.weights",
-    "weights",
-    "row.deviance",
-    "row.score"
-  )
+  fields <- setdiff(row_fields, c("offset", "na.action"))
   object[fields] <- lapply(object[fields], take_rows, chosen)
   object$model <- object$model[chosen, , drop = FALSE]
   object$na.action <- NULL

@@ -33,7 +33,7 @@ fastgam_concurvity <- function(
     abort("unsupported", "Concurvity is not defined across several linear predictors.")
   }
   terms <- lapply(object$smooth, function(smooth) smooth$first.para:smooth$last.para)
-  names(terms) <- vapply(object$smooth, function(smooth) smooth$label, "")
+  names(terms) <- labels_of(object$smooth)
   terms <- c(if (object$nsdf > 0) list(para = 1L), terms)
 
   # The measures are angles between columns, which the root has in common with the model matrix.
@@ -46,7 +46,7 @@ fastgam_concurvity <- function(
     return(vapply(terms, function(own) share(own, span(-own)), numeric(3)))
   }
   pairs <- lapply(lapply(terms, span), function(basis) vapply(terms, share, numeric(3), basis))
-  lapply(stats::setNames(nm = rownames(pairs[[1]])), function(measure) {
+  for_names(rownames(pairs[[1]]), function(measure) {
     table <- do.call(rbind, lapply(pairs, function(pair) pair[measure, , drop = FALSE]))
     rownames(table) <- names(terms)
     `diag<-`(table, 1)

@@ -11,6 +11,6 @@ model_matrix_root <- function(object, weights, device, threads) {
     engine <- open_engine(session, nrow(object$model), design$margins, weighted, whole$blocks)
     # The engine's columns are centred and scaled, so their cross-product is the one to factorise.
     root <- gram_root(run_pass(engine, "start", whole$blocks, gram = TRUE)$gram)
-    root %*% whole$map[, order(whole$columns), drop = FALSE]
+    times(root, whole$map[, order(whole$columns), drop = FALSE])
   })
 }

@@ -191,7 +191,7 @@ predict_terms <- function(object, design, covariance, with_mean, mean_type) {
   parts <- Filter(function(part) part$label != term_labels(object)[1], design$parts)
   smooths <- stats::setNames(
     object$smooth,
-    vapply(object$smooth, function(smooth) smooth$label, "")
+    labels_of(object$smooth)
   )
   means <- object$cmX * (!isTRUE(mean_type == 2) | seq_along(object$cmX) <= object$nsdf)
   columns <- lapply(parts, function(part) {
@@ -206,9 +206,9 @@ predict_terms <- function(object, design, covariance, with_mean, mean_type) {
     }
     result
   })
-  labels <- vapply(parts, function(part) part$label, "")
+  labels <- labels_of(parts)
   lapply(stats::setNames(nm = c("fit", if (!is.null(covariance)) "se.fit")), function(name) {
-    values <- as.double(unlist(lapply(columns, function(column) column[[name]])))
+    values <- as.double(unlist(pluck(columns, name)))
     structure(values, dim = c(design$engine$n, length(parts)), dimnames = list(NULL, labels))
   })
 }

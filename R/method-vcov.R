@@ -51,7 +51,8 @@ vcov.fastgam <- function(
 # Vp X' diag(score^2) X Vp, inflated for the degrees of freedom that the fit took up.
 sandwich_covariance <- function(object, device, threads) {
   root <- (if (is_joint(object)) joint_score_root else score_root)(object, device, threads)
-  crossprod(root %*% object$Vp) / (1 - sum(object$edf) / length(object$y))
+  symmetric_outer(block_on_right(object$Vp, list(root), transpose = TRUE)) /
+    (1 - sum(object$edf) / length(object$y))
 }
 
 joint_score_root <- function(object, device, threads) {

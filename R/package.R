@@ -33,6 +33,4 @@ mgcv::t2
 # Of a fitted object. Raise it, and migrate older fits, when a method needs more than they hold.
 format_version <- 1L
 
-compact <- function(x) x[!vapply(x, is.null, NA)]
-
 `%||%` <- function(x, y) if (is.null(x)) y else x # nolint: object_name_linter.

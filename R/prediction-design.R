@@ -10,7 +10,7 @@ wanted_smooths <- function(object, terms, exclude) {
 term_labels <- function(object) {
   c(
     paste0(c("(Intercept)", attr(object$pterms, "term.labels")), object[["suffix"]]),
-    vapply(object$smooth, function(smooth) smooth$label, "")
+    labels_of(object$smooth)
   )
 }
 
@@ -40,12 +40,12 @@ prediction_design <- function(object, rows, terms, exclude, session, pooling = F
   place <- function(smooth) {
     design <- place_smooth(smooth, rows, margins, session)
     level <- by_position(smooth, rows)
-    design$map <- kronecker(seq_len(level[2]) == level[1], constrain(smooth, design$map))
+    indicator <- cbind(as.double(seq_len(level[2]) == level[1]))
     list(
       label = smooth$label,
       blocks = list(design$block),
       columns = smooth$first.para:smooth$last.para,
-      map = design$map
+      map = kronecker_product(list(indicator, constrain(smooth, design$map)))
     )
   }
   smooths <- lapply(wanted_smooths(object, terms, exclude), function(smooth) {
@@ -60,7 +60,7 @@ prediction_design <- function(object, rows, terms, exclude, session, pooling = F
   })
   parts <- c(parts[wanted[seq_along(parts)]], smooths)
   if (!is.null(terms)) {
-    parts <- parts[order(match(vapply(parts, function(part) part$label, ""), terms))]
+    parts <- parts[order(match(labels_of(parts), terms))]
   }
   ones <- list(blocks = parametric$blocks[1], columns = integer(), map = matrix(0, 1, 0))
   whole <- join_parts(c(list(ones), parts), margins)
@@ -85,16 +85,16 @@ prediction_design <- function(object, rows, terms, exclude, session, pooling = F
 
 # Several parts as one, in which a block that they share appears once.
 join_parts <- function(parts, margins) {
-  blocks <- unique(unlist(lapply(parts, function(part) part$blocks), recursive = FALSE))
+  blocks <- unique(unlist(pluck(parts, "blocks"), recursive = FALSE))
   blocks <- blocks[order(vapply(blocks, has_levels, NA))]
   raw <- spans(vapply(blocks, block_columns, 0, margins = margins))
-  columns <- lapply(parts, function(part) part$columns)
+  columns <- pluck(parts, "columns")
   at <- spans(lengths(columns))
   map <- matrix(0, sum(lengths(raw)), sum(lengths(columns)))
   for (i in seq_along(parts)) {
     map[unlist(raw[match(parts[[i]]$blocks, blocks)]), at[[i]]] <- parts[[i]]$map
   }
-  levels <- Find(Negate(is.null), lapply(parts, function(part) part[["levels"]]))
+  levels <- Find(Negate(is.null), pluck(parts, "levels"))
   list(blocks = blocks, columns = unlist(columns), map = map, levels = levels)
 }
 

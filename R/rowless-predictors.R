@@ -67,19 +67,19 @@ describe_predictors <- function(given, frame, threads) {
   numbers <- names(given)[!vapply(given, is.factor, NA)]
   list(
     cells = tabulate_cells(given, if (!is.null(weights)) as.double(weights), nrow(frame)),
-    summaries = lapply(stats::setNames(nm = numbers), counted_summaries, rows = rows)
+    summaries = for_names(numbers, counted_summaries, rows = rows)
   )
 }
 
 combine_predictors <- function(descriptions) {
   descriptions <- compact(descriptions)
-  tables <- lapply(descriptions, function(description) description$cells)
+  tables <- pluck(descriptions, "cells")
   cells <- if (!any(vapply(tables, is.null, NA))) {
     shared <- Reduce(intersect, lapply(tables, names))
     all <- bind_frames(lapply(tables, `[`, shared))
     tabulate_cells(as.list(all)[setdiff(shared, "(weights)")], all[["(weights)"]])
   }
-  summaries <- lapply(stats::setNames(nm = names(descriptions[[1]]$summaries)), function(name) {
+  summaries <- for_names(names(descriptions[[1]]$summaries), function(name) {
     combine_summaries(lapply(descriptions, function(description) description$summaries[[name]]))
   })
   list(cells = cells, summaries = summaries)
@@ -88,7 +88,7 @@ combine_predictors <- function(descriptions) {
 # The same for rows that are in memory.
 describe_own_predictors <- function(rows, parsed, data) {
   frame <- rows$frame
-  given <- lapply(stats::setNames(nm = grid_predictors(parsed$predictors, parsed)), function(name) {
+  given <- for_names(grid_predictors(parsed$predictors, parsed), function(name) {
     if (name %in% names(frame)) {
       return(frame[[name]])
     }

@@ -45,18 +45,6 @@ storable_columns <- function(data, label) {
   as_frame(Map(storable_column, data, names(data), label), nrow(data))
 }
 
-# As take_rows(), keeping every attribute that does not depend on the number of rows.
-slice_column <- function(x, i) {
-  own <- attributes(x)
-  taken <- if (is.matrix(x)) .subset(x, i, TRUE, drop = FALSE) else .subset(x, i)
-  own[c("dim", "dimnames", "names", "tsp")] <- NULL
-  own[["dim"]] <- if (is.matrix(x)) dim(taken)
-  own$dimnames <- if (is.matrix(x) && !is.null(colnames(x))) list(NULL, colnames(x))
-  `attributes<-`(taken, own)
-}
-
-slice_frame <- function(frame, i) as_frame(lapply(frame, slice_column, i), length(i))
-
 describe_columns <- function(frame, label) {
   list(
     label = label,
@@ -78,9 +66,9 @@ check_same_columns <- function(headings, labels) {
 # The templates that suit all of the described shards. Until all are known the order of levels is
 # not `final`.
 settle_columns <- function(descriptions, final = TRUE) {
-  labels <- vapply(descriptions, function(shard) shard$label, "")
+  labels <- labels_of(descriptions)
   check_same_columns(lapply(descriptions, function(shard) names(shard$kinds)), labels)
-  lapply(stats::setNames(nm = names(descriptions[[1]]$kinds)), function(name) {
+  for_names(names(descriptions[[1]]$kinds), function(name) {
     kinds <- vapply(descriptions, function(shard) shard$kinds[[name]], "")
     typed <- c(which(!is.na(kinds)), if (all(is.na(kinds))) 1)
     odd <- which(kinds != kinds[typed[1]])[1]
@@ -149,25 +137,3 @@ conform_column <- function(x, template) {
 conform_frame <- function(frame, templates) {
   as_frame(Map(conform_column, frame[names(templates)], templates), nrow(frame))
 }
-
-# Frames whose columns conform, end to end.
-bind_frames <- function(frames) {
-  if (length(frames) == 1) {
-    return(frames[[1]])
-  }
-  columns <- lapply(stats::setNames(nm = names(frames[[1]])), function(name) {
-    pieces <- lapply(frames, function(frame) unclass(frame[[name]]))
-    own <- attributes(frames[[1]][[name]])
-    bound <- if (is.null(own[["dim"]])) {
-      unlist(pieces, use.names = FALSE)
-    } else {
-      do.call(rbind, pieces)
-    }
-    own[["dim"]] <- dim(bound)
-    attributes(bound) <- own
-    bound
-  })
-  as_frame(columns, sum(vapply(frames, nrow, 0)))
-}
-
-frame_bytes <- function(frame) 8 * nrow(frame) * sum(vapply(frame, NCOL, 0))

@@ -66,8 +66,9 @@ receive_share <- function(store, share) {
   NULL
 }
 
-close_engines <- function(store) {
-  for (part in c(store$parts, store$sample$parts)) {
+# Those of `parts` and of the subsample, which goes too.
+close_engines <- function(store, parts = store$parts) {
+  for (part in c(parts, store$sample$parts)) {
     if (!is.null(part$engine)) {
       close_engine(part$engine)
     }
@@ -150,9 +151,7 @@ subsample_parts <- function(store, stride) {
   if (identical(store$sample$stride, stride)) {
     return(store$sample$parts)
   }
-  for (part in store$sample$parts) {
-    if (!is.null(part$engine)) close_engine(part$engine)
-  }
+  close_engines(store, parts = NULL)
   store$room <- half_budget(store$control)
   parts <- pieces <- list()
   for (i in seq_along(store$parts)) {
@@ -177,7 +176,7 @@ subsample_parts <- function(store, stride) {
 }
 
 join_pieces <- function(store, pieces) {
-  joined <- function(name) bind_frames(lapply(pieces, function(piece) piece[[name]]))
+  joined <- function(name) bind_frames(pluck(pieces, name))
   part <- new_part(store, joined("frame"), pieces[[1]]$part$key, "a sample of the rows")
   part$first <- pieces[[1]]$before
   hold_response(store, part, as.list(joined("response")))

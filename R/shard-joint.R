@@ -29,10 +29,6 @@ overall_response <- function(engine, response) {
   list(y = response$centre + c(-1, 1) * sqrt(squares / response$weight_sum), weights = c(1, 1))
 }
 
-category_weights <- function(response, categories) {
-  vapply(categories, function(k) sum((response$y == k) * (response$prior %||% 1)), 0)
-}
-
 squares_about <- function(response, centre) sum((response$y - centre)^2 * (response$prior %||% 1))
 
 part_offset <- function(part, offset) {
@@ -51,7 +47,7 @@ offset_mean <- function(engine, offset) {
 # `predictors` are the arguments of joint_predictors(), whose offsets are deferred.
 part_predictors <- function(part, predictors) {
   offsets <- lapply(predictors$offsets, part_offset, part = part)
-  blocks <- lapply(predictors$models, function(model) model$blocks)
+  blocks <- pluck(predictors$models, "blocks")
   with_part_engine(part, blocks, function(engine) {
     joint_predictors(engine, predictors$models, offsets, predictors$beta)
   })

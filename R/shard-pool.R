@@ -125,7 +125,7 @@ collect_replies <- function(pool, messages) {
     }
   }
   pool$poll()
-  lapply(replies, function(reply) reply$value)
+  pluck(replies, "value")
 }
 
 # The list of each process's `fun(store, ...)`. `fun` must be a function of this package, since any

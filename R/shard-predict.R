@@ -72,7 +72,7 @@ number_rows <- function(result, before) {
 bind_predictions <- function(results) {
   first <- results[[1]]
   if (is.list(first)) {
-    first[] <- lapply(names(first), function(name) bind_predictions(lapply(results, `[[`, name)))
+    first[] <- lapply(names(first), function(name) bind_predictions(pluck(results, name)))
     return(first)
   }
   bound <- if (is.matrix(first)) do.call(rbind, results) else unlist(results)

@@ -12,7 +12,7 @@ sharded_distinct_values <- function(rows, name, choose, shift, extra) {
   outlines <- ask_workers(pool, sort_share, name, shift, extra)
   counts <- vapply(outlines, function(outline) outline$count, 0)
   if (all(counts <= outline_size)) {
-    all <- sorted_distinct(unlist(lapply(outlines, function(outline) outline$values)), 1)
+    all <- sorted_distinct(unlist(pluck(outlines, "values")), 1)
     return(list(values = all$values[choose(all$count)], count = all$count))
   }
   if (sum(counts > 0) == 1) {
@@ -37,7 +37,7 @@ take_census <- function(rows, grid) {
     found <- .Call(ffi_take_census, codes, rows$threads)
     list(alone = found$alone, crowded = found$crowded + ends[1] * cells_to_a_block)
   })
-  each <- function(name) unlist(lapply(runs, `[[`, name))
+  each <- function(name) unlist(pluck(runs, name))
   crowded <- .Call(ffi_encode_cells, grid, values_in_cells(rows, each("crowded")))
   list(sizes = as.double(each("alone")) + .Call(ffi_block_sizes, crowded), crowded = crowded)
 }
@@ -73,7 +73,7 @@ values_at_ranks <- function(rows, census, ranks) {
 # Segments with about as many values each, and a block for every 256 values. Then one value in 300
 # has company in its cell.
 lay_grid <- function(outlines) {
-  values <- unlist(lapply(outlines, function(outline) outline$values))
+  values <- unlist(pluck(outlines, "values"))
   weights <- unlist(lapply(outlines, function(outline) {
     rep(outline$count / length(outline$values), length(outline$values))
   }))

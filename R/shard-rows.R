@@ -139,7 +139,3 @@ pooled_summary <- function(summaries) {
   columns <- lapply(seq_len(ncol(summaries)), function(j) summaries[, j, drop = FALSE])
   combine_summaries(columns)[1:4, 1]
 }
-
-add_up <- function(values) Reduce(`+`, values)
-
-largest <- function(values) max(unlist(values))
