@@ -14,17 +14,23 @@ diagonalise_tensor <- function(smooth) {
     numeric(prod(sizes))
   )
   null <- rowSums(patterns) == 0
+  # `select = TRUE` adds a last penalty, on the null space.
+  patterns <- cbind(patterns, if (length(smooth$S) > ncol(patterns)) null)
+  # As in diagonalise_together(), the penalties' sum is whitened.
+  total <- drop(patterns %*% (1 / sqrt(colSums(patterns^2))))
+  total[total == 0] <- 1
   vectors <- kronecker_product(lapply(margins, function(margin) t(margin$vectors)))
-  basis <- absorb_constraints(constrain(smooth, vectors), null)
+  basis <- absorb_constraints(constrain(smooth, vectors), null, sqrt(total))
   if (is.null(basis)) {
     return(NULL)
   }
-  # `select = TRUE` adds a last penalty, on the null space.
-  patterns <- cbind(patterns, if (length(smooth$S) > ncol(patterns)) null)
-  basis$diagonals <- scale_patterns(patterns[basis$places, , drop = FALSE], smooth$S, basis$forward)
-  if (!is.null(basis$diagonals)) basis[c("forward", "inverse", "diagonals")]
+  patterns <- patterns[basis$places, , drop = FALSE]
+  total <- total[basis$places]
+  diagonals <- scale_patterns(patterns, smooth$S, basis$forward, sqrt(total))
+  if (!is.null(diagonals)) c(basis[c("forward", "inverse")], list(diagonals = diagonals / total))
 }
 
+# NULL if rounding hides the rank.
 margin_spectrum <- function(i, smooth) {
   margin <- smooth$margin[[i]]
   penalty <- margin$S[[1]]
@@ -32,17 +38,18 @@ margin_spectrum <- function(i, smooth) {
     penalty <- crossprod(smooth$XP[[i]], penalty %*% smooth$XP[[i]])
   }
   spectrum <- eigen(penalty, symmetric = TRUE)
-  spectrum$values <- spectrum$values * penalised_range(spectrum$values, margin$rank)
-  spectrum
+  range <- penalised_range(spectrum$values, margin$rank)
+  if (sum(range) == margin$rank) list(values = spectrum$values * range, vectors = spectrum$vectors)
 }
 
 # `rows` are the eigenvectors times the constraints' null space. Each constraint takes one of the
 # `null` vectors, which then moves with the others so as to meet it and changes no penalty. Returns
-# NULL unless the null space can bear them all. `places` says which eigenvector each column is like.
-absorb_constraints <- function(rows, null) {
+# NULL unless the null space can bear them all. `places` says which eigenvector each column is like,
+# and the column is divided by that one's `root`.
+absorb_constraints <- function(rows, null, root) {
   taken <- nrow(rows) - ncol(rows)
   if (taken == 0) {
-    return(list(forward = transposed(rows), inverse = rows, places = seq_along(null)))
+    return(list(forward = transposed(rows / root), inverse = rows * root, places = seq_along(null)))
   }
   if (taken > sum(null)) {
     return(NULL)
@@ -60,24 +67,24 @@ absorb_constraints <- function(rows, null) {
   inverse <- rows[places, , drop = FALSE]
   inverse[null[places], ] <- free[!bound, ]
   moving <- free[bound, , drop = FALSE]
-  pull <- block_on_right(moving / shares, list(inverse), transpose = TRUE)
+  forward <- transposed(inverse / root[places])
   list(
-    forward = transposed(inverse) + times(t(moving), pull),
-    inverse = inverse,
+    forward = forward + times(t(moving), times(moving / shares, forward)),
+    inverse = inverse * root[places],
     places = places
   )
 }
 
-# The multiples of `patterns` that the `penalties` are in the basis `forward`, or NULL if they are
-# none. One product with each tells.
-scale_patterns <- function(patterns, penalties, forward) {
+# The multiples of `patterns` that the `penalties` are in the basis `forward` with its columns
+# times `root`, or NULL if they are none. One product with each tells.
+scale_patterns <- function(patterns, penalties, forward, root) {
   if (length(penalties) != ncol(patterns)) {
     return(NULL)
   }
   probe <- 2 + cos(seq_len(ncol(forward))^2)
-  probed <- times(forward, probe)
+  probed <- times(forward, root * probe)
   pulled <- vapply(penalties, times, probe, b = probed)
-  found <- block_times(list(forward), pulled, transpose = TRUE) / probe
+  found <- block_times(list(forward), pulled, transpose = TRUE) * (root / probe)
   diagonals <- patterns * rep(colSums(found * patterns) / colSums(patterns^2), each = nrow(found))
   if (isTRUE(all(colSums((found - diagonals)^2) < 1e-20 * colSums(diagonals^2)))) diagonals
 }

@@ -1,4 +1,29 @@
-# The methods of a fit that keeps no rows.
+#' Fits that keep no rows
+#'
+#' A fit to shards, or one with `fastgam_control(keep_data = FALSE)`, has the further class
+#' `fastgam_rowless`. Its size does not grow with the data. Beyond the knots it holds only each
+#' variable's range, mean and median, and the total weight of each combination of factor levels.
+#'
+#' [summary()], [anova()], [AIC()], [BIC()], [nobs()], [vcov()], [predict()] on new data and
+#' [vis.gam()] give what they give with the rows. So does emmeans, where a covariate is held at its
+#' mean or its range; give any other value with `at`. [plot()] has no rug, and shows a smooth of two
+#' variables over the whole of their ranges.
+#'
+#' Whatever needs the rows, such as [residuals()], [fitted()], `predict()` without `newdata`,
+#' partial residuals, the sandwich covariance and [gam.check()], is an error of class
+#' `fastgam_error_no_rows`.
+#'
+#' @param object,x A fit that keeps no rows.
+#' @param residuals,rug,too.far,all.terms As for [mgcv::plot.gam()]. The first three need the rows.
+#' @param ... Passed to mgcv's method.
+#' @return What the method for a `gam` returns.
+#' @examples
+#' control <- fastgam_control(keep_data = FALSE)
+#' fit <- fastgam(Ozone ~ s(Wind) + s(Temp), Gamma("log"), airquality, control = control)
+#' summary(fit)
+#' try(residuals(fit))
+#' @name fastgam_rowless
+NULL
 
 as_ordinary <- function(object) `class<-`(object, setdiff(class(object), "fastgam_rowless"))
 

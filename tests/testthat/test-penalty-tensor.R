@@ -13,6 +13,7 @@ last_smooth <- function(formula, ...) {
 test_that("a tensor product's margins give a basis like that of the whole term", {
   smooths <- list(
     last_smooth(y ~ te(x, z, k = c(7, 9))),
+    last_smooth(y ~ te(x, z, k = c(40, 4), bs = "ps", m = list(3, 2), np = FALSE)),
     last_smooth(y ~ te(x, z, k = 8), select = TRUE),
     last_smooth(y ~ te(x, z, u, k = 4, bs = c("tp", "ps", "cr"))),
     last_smooth(y ~ te(x, z, u, d = 2:1, k = c(12, 5))),
@@ -39,8 +40,9 @@ test_that("a tensor product's margins give a basis like that of the whole term",
   }
 })
 
-test_that("constraints that the null space cannot bear are left to the whole term", {
+test_that("penalties and constraints that break the pattern are left to the whole term", {
   expect_null(diagonalise_tensor(last_smooth(y ~ te(x, z, k = 8, bs = "cs"))))
+  expect_null(diagonalise_tensor(last_smooth(y ~ te(x, z, k = c(40, 4), bs = "ps", m = 3:2))))
   smooth <- last_smooth(y ~ te(x, z, k = 8))
   smooth$S[[1]] <- smooth$S[[1]] + 1e-6 * smooth$S[[2]]
   expect_null(diagonalise_tensor(smooth))
