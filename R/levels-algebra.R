@@ -25,24 +25,16 @@ level_rows <- function(gram, levels = seq_len(dim(gram$blocks)[3])) {
 
 level_indices <- function(levels, width) rep((levels - 1L) * width, each = width) + seq_len(width)
 
-# (left B)'(right B).
-gather_levels <- function(gram, left, right, settings) {
-  .Call(ffi_level_gather, gram$values, left, right, settings)
-}
-
-# The blocks on the diagonal of B middle B'.
-spread_levels <- function(gram, middle, settings) {
-  .Call(ffi_level_spread, gram$values, middle, settings)
+# The cross-product of roots B.
+gather_levels <- function(gram, roots, settings) {
+  .Call(ffi_level_gather, gram$values, roots, settings)
 }
 
 # G x.
-gram_times <- function(gram, x) {
-  d <- nrow(gram$corner)
-  width <- nrow(gram$blocks)
-  own <- d + seq_len(nrow(x) - d)
-  product <- crossprod(gram$values, rbind(x[seq_len(d), , drop = FALSE], matrix(0, width, ncol(x))))
-  product[seq_len(d), ] <- (gram$values %*% x)[seq_len(d), ]
-  product[own, ] <- product[own, ] + t(times_blocks(t(x[own, , drop = FALSE]), gram$blocks))
+gram_times <- function(gram, x, settings) {
+  shared <- seq_len(nrow(gram$corner))
+  product <- .Call(ffi_level_times, gram$values, gram$blocks, x, settings)
+  product[shared, ] <- product[shared, ] + gram$corner %*% x[shared, , drop = FALSE]
   product
 }
 
@@ -73,7 +65,9 @@ scale_blocks <- function(blocks, diagonal) blocks * rep(diagonal, each = nrow(bl
 
 shift_blocks <- function(blocks, diagonal) blocks + c(diag(diagonal, nrow(blocks)))
 
-block_diagonals <- function(blocks) blocks[c(diag(nrow(blocks))) == 1]
+block_diagonals <- function(blocks) {
+  if (nrow(blocks) == 1) c(blocks) else blocks[c(diag(nrow(blocks))) == 1]
+}
 
 # Triangular blocks whose cross-products are the inverses. A column that depends on those before
 # it, to within `tolerance`, is left out.

@@ -3,7 +3,7 @@
 # `forward` takes the shared columns from the working basis to gam()'s.
 new_level_covariance <- function(factors, layout, forward) {
   structure(
-    c(factors, layout[c("shared", "columns")], list(forward = forward)),
+    c(factors[names(factors) != "tops"], layout[c("shared", "columns")], list(forward = forward)),
     class = "fastgam_covariance"
   )
 }
@@ -69,7 +69,7 @@ whole_middle <- function(x) as_dense(list(x$middle, diag(NCOL(x$extra) * !is.nul
 
 # The blocks on the diagonal.
 covariance_blocks <- function(x, settings = level_settings(nrow(x$block))) {
-  blocks <- x$block + spread_factors(x, x$loadings, settings)
+  blocks <- spread_factors(x, x$block, x$loadings, settings)
   if (is.null(x$extra)) {
     return(blocks)
   }

@@ -3,14 +3,14 @@
 #
 # A covariance is kept in factors, as diag(0, block) + U middle U' + extra extra'. U has a group of
 # columns for each of the `loadings` P, with P B in the levels' rows. In the shared rows the first
-# group is an identity and the rest are zero.
+# group is an identity and the rest are zero. `tops` has each group's shared rows of G U.
 
 level_posterior <- function(model, fit) {
   settings <- model$algebra
   gram <- new_level_gram(fit$gram, settings$width)
   penalty <- split_penalty(model, fit$sp)
   roots <- inverse_roots(shift_blocks(gram$blocks, penalty$level))
-  schur <- gram$corner - gather_levels(gram, roots, roots, settings)
+  schur <- gram$corner - gather_levels(gram, roots, settings)
   root <- inverse <- schur
   if (length(schur) > 0) {
     root <- explaining(
@@ -29,7 +29,7 @@ level_posterior <- function(model, fit) {
     factors = list(gram = gram, block = block, loadings = list(-block), middle = inverse)
   )
   post$frequentist <- frequentist_factors(post, settings)
-  post$edf <- influence_diagonal(model, post$factors)
+  post$edf <- influence_diagonal(model, c(post$factors, list(tops = list(schur))))
   post$edf1 <- 2 * post$edf - influence_diagonal(model, post$frequentist)
   post
 }
@@ -40,35 +40,25 @@ frequentist_factors <- function(post, settings, shared = FALSE, slots = FALSE) {
   own <- post$factors
   inverse <- own$middle
   pulled <- scale_blocks(own$block, sqrt(post$penalty$level * !slots))
-  inner <- post$schur +
-    post$penalty$shared * shared -
-    gather_levels(own$gram, t_blocks(pulled), t_blocks(pulled), settings)
+  gathered <- gather_levels(own$gram, t_blocks(pulled), settings)
+  inner <- post$schur + post$penalty$shared * shared - gathered
   information <- shift_blocks(own$gram$blocks, post$penalty$level * slots)
   list(
     gram = own$gram,
     block = times_blocks(own$block, information, own$block),
     loadings = c(own$loadings, list(times_blocks(pulled, t_blocks(pulled)))),
-    middle = rbind(cbind(inverse %*% inner %*% inverse, inverse), cbind(inverse, 0 * inverse))
+    middle = rbind(cbind(inverse %*% inner %*% inverse, inverse), cbind(inverse, 0 * inverse)),
+    tops = list(post$schur, gathered)
   )
 }
 
 middle_groups <- function(factors) spans(rep(nrow(factors$gram$corner), length(factors$loadings)))
 
-# The blocks on the diagonal of the levels' rows of U middle V', where V has `others` as loadings.
-spread_factors <- function(factors, others, settings) {
-  groups <- middle_groups(factors)
-  total <- 0 * factors$block
-  for (b in seq_along(groups)) {
-    for (a in seq_along(groups)) {
-      middle <- factors$middle[groups[[a]], groups[[b]], drop = FALSE]
-      if (all(middle == 0)) {
-        next
-      }
-      spread <- spread_levels(factors$gram, middle, settings)
-      total <- total + times_blocks(factors$loadings[[a]], spread, t_blocks(others[[b]]))
-    }
-  }
-  total
+# `start` plus the blocks on the diagonal of the levels' rows of U middle V', where V has `others`
+# as loadings.
+spread_factors <- function(factors, start, others, settings) {
+  parts <- list(start = start, left = factors$loadings, middle = factors$middle, right = others)
+  .Call(ffi_level_spread, factors$gram$values, parts, settings)
 }
 
 # The diagonal of a covariance times G, in gam()'s basis and order.
@@ -76,25 +66,16 @@ influence_diagonal <- function(model, factors) {
   gram <- factors$gram
   settings <- model$algebra
   shared <- seq_len(nrow(gram$corner))
-  identity <- shift_blocks(0 * gram$blocks, 1)
-  # G U has `tops` in the shared rows and these loadings in the others.
-  tops <- lapply(
-    factors$loadings,
-    gather_levels,
-    gram = gram,
-    right = identity,
-    settings = settings
-  )
-  tops[[1]] <- tops[[1]] + gram$corner
+  # Those of G U.
   loadings <- lapply(factors$loadings, function(loading) times_blocks(gram$blocks, loading))
-  loadings[[1]] <- loadings[[1]] + identity
+  loadings[[1]] <- shift_blocks(loadings[[1]], 1)
 
-  corner <- factors$middle[shared, , drop = FALSE] %*% do.call(rbind, tops)
+  corner <- factors$middle[shared, , drop = FALSE] %*% do.call(rbind, factors$tops)
   own <- block_diagonals(
-    times_blocks(factors$block, gram$blocks) + spread_factors(factors, loadings, settings)
+    spread_factors(factors, times_blocks(factors$block, gram$blocks), loadings, settings)
   )
   if (!is.null(factors$extra)) {
-    product <- gram_times(gram, factors$extra)
+    product <- gram_times(gram, factors$extra, settings)
     corner <- corner +
       tcrossprod(factors$extra[shared, , drop = FALSE], product[shared, , drop = FALSE])
     own <- own + rowSums(factors$extra * product)[length(shared) + seq_along(own)]
@@ -143,13 +124,12 @@ corrected_factors <- function(model, fit, post, spread, scale, rho = seq_along(f
 
   d <- nrow(post$root)
   factors$loadings <- c(factors$loadings, lapply(pulled, cross_blocks))
+  gathered <- lapply(pulled, gather_levels, gram = factors$gram, settings = model$algebra)
+  factors$tops <- c(list(post$schur), gathered)
   factors$middle <- as_dense(list(factors$middle, diag(0, d * length(touching))))
   whitening <- if (d > 0) gam_whitening(shared_part(model$inverse), post$root) else post$root
   changes <- lapply(seq_along(parts), function(j) {
-    rate <- parts[[j]]$shared
-    for (root in pulled[touching == j]) {
-      rate <- rate + gather_levels(factors$gram, root, root, model$algebra)
-    }
+    rate <- Reduce(`+`, gathered[touching == j], parts[[j]]$shared)
     top <- whitening %*% (half_upper(d) * crossprod(whitening, rate %*% whitening))
     rbind(top, kronecker(cbind(-(touching == j)), whitening))
   })

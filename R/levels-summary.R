@@ -262,7 +262,7 @@ level_rank <- function(post, slots) {
   if (!any(null)) {
     return(rank)
   }
-  inside <- gather_levels(gram, roots, roots, level_settings(length(slots)))[null, null]
+  inside <- gather_levels(gram, roots, level_settings(length(slots)))[null, null]
   whitening <- solve(chol(gram$corner[null, null]))
   shares <- eigen(crossprod(whitening, inside %*% whitening), symmetric = TRUE)$values
   rank - sum(shares > 1 - 1e-9)

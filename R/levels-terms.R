@@ -181,7 +181,8 @@ pool_levels <- function(design, terms, grouping, rows, engine) {
     level_map,
     matrix(run_pass(engine, "moments", level_blocks)$scores / engine$n, nrow(level_map))
   )
-  labels <- lapply(smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
+  prefixes <- vapply(smooths, function(smooth) paste0(smooth$label, "."), "")
+  labels <- .Call(ffi_numbered, prefixes, as.integer(diff(layout$ends)))
   changes <- list(
     layout = layout,
     level_blocks = level_blocks,
@@ -189,7 +190,7 @@ pool_levels <- function(design, terms, grouping, rows, engine) {
     maps = c(design$maps[!own_maps], list(level_map)),
     penalised = lapply(design$penalised, pool_penalties, c(old_shared, unlist(old_first)), layout),
     smooths = smooths,
-    names = c(colnames(design$maps[[1]]), unlist(labels)),
+    names = c(colnames(design$maps[[1]]), labels),
     means = means,
     recentring = NULL,
     shared_recentring = recentring

@@ -1,7 +1,9 @@
 /* The algebra on levels that R needs for a fit's covariance. Blocks are arrays of k by k by levels,
    and a matrix with levels is laid out as fg_design says. */
+#include <limits.h>
 #include <string.h>
 
+#include "core/dense.h"
 #include "ffi.h"
 #include "levels/blocks.h"
 #include "levels/strips.h"
@@ -18,112 +20,222 @@ static const double *blocks_of(SEXP blocks, fg_level_shape shape) {
   return ffi_doubles(blocks, (R_xlen_t)shape.width * shape.width * shape.n_levels);
 }
 
-typedef struct {
-  fg_level_shape shape;
-  const double *matrix, *left, *right;
-  double *out;
-} task;
-
-static void run_strips(fg_level_shape shape, SEXP settings, fg_strip_work *work, const void *t,
-                       size_t n_totals, double *totals) {
-  const fg_kernels *simd = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
-  const int threads = (int)ffi_number(settings, "threads");
-  ffi_call call;
-  ffi_begin(&call, R_NilValue);
-  const fg_strips strips = fg_strips_new(shape, simd, threads, 3, n_totals, &call.arena);
-  if (!call.arena.failed) fg_strips_run(&strips, work, t, n_totals, totals);
-  ffi_end(&call, fg_arena_status(&call.arena));
+/* The data of each of a list of arrays of one `length`. */
+static const double **each_of(SEXP list, R_xlen_t length) {
+  const double **data = (const double **)R_alloc(Rf_length(list) + 1, sizeof(double *));
+  for (int a = 0; a < Rf_length(list); a++) data[a] = ffi_doubles(VECTOR_ELT(list, a), length);
+  return data;
 }
 
+/* A call that runs over strips. Between its two halves, it may take memory but not call R. */
+typedef struct {
+  ffi_call call;
+  fg_strips strips;
+  size_t n_totals;
+} strips_call;
+
+static fg_arena *begin_strips(strips_call *c, fg_level_shape shape, SEXP settings,
+                              size_t n_totals) {
+  const fg_kernels *simd = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
+  const int threads = (int)ffi_number(settings, "threads");
+  ffi_begin(&c->call, R_NilValue);
+  c->n_totals = n_totals;
+  c->strips = fg_strips_new(shape, simd, threads, 3, n_totals, &c->call.arena);
+  return &c->call.arena;
+}
+
+static void finish_strips(strips_call *c, fg_strip_work *work, const void *task, double *totals) {
+  if (!c->call.arena.failed) fg_strips_run(&c->strips, work, task, c->n_totals, totals);
+  ffi_end(&c->call, fg_arena_status(&c->call.arena));
+}
+
+/* The map whose transpose has the first `depth` columns of `from`, and a row for each of the shared
+   columns of `to`. */
+static fg_strip_map map_from(const double *from, size_t ld, int depth, fg_level_shape to,
+                             fg_arena *arena) {
+  const fg_strip_map map = fg_strip_map_new(depth, to, arena);
+  if (map.values) fg_strip_map_set(&map, from, to.shared, ld);
+  return map;
+}
+
+typedef struct {
+  fg_level_shape shape;
+  const double *matrix, *roots;
+} gather_task;
+
 static void gather_strip(const void *data, const fg_strip *strip, double *totals) {
-  const task *t = data;
-  const size_t at = strip->first * t->shape.width * t->shape.width;
+  const gather_task *t = data;
   double *rows = fg_strip_buffer(strip, 0);
-  double *left = fg_strip_buffer(strip, 1);
-  double *right = fg_strip_buffer(strip, 2);
-  fg_strip_load(strip, t->shape, t->matrix, rows);
-  fg_strip_combine(strip, t->shape, t->left + at, rows, left);
-  fg_strip_combine(strip, t->shape, t->right + at, rows, right);
-  strip->kernels->add_cross(right, left, strip->count * t->shape.width, fg_shape_pitch(t->shape), 0,
+  fg_strip_load(strip, t->shape, t->roots + fg_strip_blocks(strip, t->shape), t->matrix, rows);
+  strip->kernels->add_cross(rows, rows, strip->count * t->shape.width, fg_shape_pitch(t->shape), 1,
                             totals);
 }
 
-/* (left B)'(right B), where B has the levels' rows of the shared columns. */
-static SEXP ffi_level_gather(SEXP matrix, SEXP left, SEXP right, SEXP settings) {
+/* The cross-product of roots B, where B has the levels' rows of the shared columns. */
+static SEXP ffi_level_gather(SEXP matrix, SEXP roots, SEXP settings) {
   const fg_level_shape shape = shape_of(matrix, settings);
   const size_t pitch = fg_shape_pitch(shape);
   const size_t d = shape.shared;
-  const task t = {shape, ffi_doubles(matrix, -1), blocks_of(left, shape), blocks_of(right, shape),
-                  NULL};
+  const gather_task t = {shape, ffi_doubles(matrix, -1), blocks_of(roots, shape)};
   double *totals = (double *)R_alloc(pitch * pitch, sizeof(double));
-  run_strips(shape, settings, gather_strip, &t, pitch * pitch, totals);
-  SEXP result = Rf_allocMatrix(REALSXP, shape.shared, shape.shared);
+  strips_call call;
+  begin_strips(&call, shape, settings, pitch * pitch);
+  finish_strips(&call, gather_strip, &t, totals);
+  SEXP result = ffi_new_array(shape.shared, shape.shared);
   for (size_t j = 0; j < d; j++)
     memcpy(REAL(result) + j * d, totals + j * pitch, sizeof(double) * d);
+  fg_mirror(d, REAL(result), 0);
   return result;
 }
 
+typedef struct {
+  fg_level_shape shape;
+  size_t count;
+  const double *matrix, *start;
+  const double **left, **right;
+  fg_strip_map *middles; /* the upper triangle of them, and without values where they are zero */
+  double *out;
+} spread_task;
+
 static void spread_strip(const void *data, const fg_strip *strip, double *totals) {
-  const task *t = data;
+  const spread_task *t = data;
   const int k = t->shape.width;
   const int pitch = fg_shape_pitch(t->shape);
+  const size_t at = fg_strip_blocks(strip, t->shape);
   double *rows = fg_strip_buffer(strip, 0);
   double *product = fg_strip_buffer(strip, 1);
+  double *blocks = fg_strip_buffer(strip, 2);
   (void)totals;
-  fg_strip_load(strip, t->shape, t->matrix, rows);
-  strip->kernels->times(rows, strip->count * k, pitch, t->shape.shared, t->right, pitch, product);
-  strip->kernels->block_dots(strip->count, k, rows, product, pitch, t->out + strip->first * k * k);
+  memcpy(t->out + at, t->start + at, sizeof(double) * strip->count * k * k);
+  fg_strip_load(strip, t->shape, NULL, t->matrix, rows);
+  for (size_t b = 0; b < t->count; b++) {
+    for (size_t a = 0; a <= b; a++) {
+      const fg_strip_map *middle = &t->middles[a + b * t->count];
+      if (!middle->values) continue;
+      strip->kernels->times(rows, strip->count * k, pitch, middle, product);
+      strip->kernels->block_dots(strip->count, k, rows, product, pitch, blocks);
+      fg_blocks_add_sandwich(strip->count, k, t->left[a] + at, blocks, 0, t->right[b] + at, product,
+                             t->out + at);
+      if (a < b)
+        fg_blocks_add_sandwich(strip->count, k, t->left[b] + at, blocks, 1, t->right[a] + at,
+                               product, t->out + at);
+    }
+  }
 }
 
-/* The blocks on the diagonal of B middle B'. */
-static SEXP ffi_level_spread(SEXP matrix, SEXP middle, SEXP settings) {
+static int is_zero(const double *a, size_t n, size_t ld) {
+  for (size_t j = 0; j < n; j++) {
+    for (size_t i = 0; i < n; i++) {
+      if (a[i + j * ld] != 0) return 0;
+    }
+  }
+  return 1;
+}
+
+/* The blocks `start`, plus those on the diagonal of the sum of left[[a]] B M_ab B' right[[b]]'.
+   The M_ab make up the symmetric `middle`. */
+static SEXP ffi_level_spread(SEXP matrix, SEXP parts, SEXP settings) {
+  const fg_level_shape shape = shape_of(matrix, settings);
+  SEXP start = ffi_field(parts, "start");
+  const size_t d = shape.shared;
+  const size_t count = Rf_length(ffi_field(parts, "left"));
+  const size_t side = count * d;
+  const double *middle = ffi_doubles(ffi_field(parts, "middle"), (R_xlen_t)(side * side));
+  ffi_require((size_t)Rf_length(ffi_field(parts, "right")) == count, "The loadings do not pair.");
+  SEXP result = PROTECT(Rf_alloc3DArray(REALSXP, shape.width, shape.width, shape.n_levels));
+  spread_task t = {.shape = shape,
+                   .count = count,
+                   .matrix = ffi_doubles(matrix, -1),
+                   .start = blocks_of(start, shape),
+                   .left = each_of(ffi_field(parts, "left"), XLENGTH(start)),
+                   .right = each_of(ffi_field(parts, "right"), XLENGTH(start)),
+                   .out = REAL(result)};
+  strips_call call;
+  fg_arena *arena = begin_strips(&call, shape, settings, 0);
+  t.middles = fg_take(arena, count * count, sizeof *t.middles);
+  for (size_t b = 0; t.middles && b < count; b++) {
+    for (size_t a = 0; a <= b; a++) {
+      const double *own = middle + (a + b * side) * d;
+      if (!is_zero(own, d, side))
+        t.middles[a + b * count] = map_from(own, side, shape.shared, shape, arena);
+    }
+  }
+  finish_strips(&call, spread_strip, &t, NULL);
+  UNPROTECT(1);
+  return result;
+}
+
+typedef struct {
+  fg_level_shape shape;
+  size_t count;
+  const double *matrix, *blocks, *x;
+  double *shared, *out;
+} times_task;
+
+static void times_strip(const void *data, const fg_strip *strip, double *totals) {
+  const times_task *t = data;
+  const size_t pitch = fg_shape_pitch(t->shape);
+  const size_t p = fg_shape_column(t->shape, t->shape.n_levels);
+  for (size_t j = 0; j < t->count; j++) {
+    fg_strip_multiply(strip, t->shape, t->matrix, t->blocks, t->shared + j * pitch, t->x + j * p,
+                      t->out + j * p, totals + j * pitch);
+  }
+}
+
+/* G x, but for the share of G's corner. */
+static SEXP ffi_level_times(SEXP matrix, SEXP blocks, SEXP x, SEXP settings) {
   const fg_level_shape shape = shape_of(matrix, settings);
   const size_t pitch = fg_shape_pitch(shape);
-  const size_t d = shape.shared;
-  const double *values = ffi_doubles(middle, (R_xlen_t)(d * d));
-  double *wide = (double *)S_alloc((long)(pitch * pitch), sizeof(double));
-  for (size_t j = 0; j < d; j++) memcpy(wide + j * pitch, values + j * d, sizeof(double) * d);
-  SEXP result = PROTECT(Rf_alloc3DArray(REALSXP, shape.width, shape.width, shape.n_levels));
-  const task t = {shape, ffi_doubles(matrix, -1), NULL, wide, REAL(result)};
-  run_strips(shape, settings, spread_strip, &t, 0, NULL);
+  const size_t p = Rf_ncols(matrix);
+  const size_t count = Rf_ncols(x);
+  SEXP result = PROTECT(ffi_new_array((R_xlen_t)p, (int)count));
+  times_task t = {.shape = shape,
+                  .count = count,
+                  .matrix = ffi_doubles(matrix, -1),
+                  .blocks = blocks_of(blocks, shape),
+                  .x = ffi_doubles(x, (R_xlen_t)(p * count)),
+                  .out = REAL(result)};
+  double *totals = (double *)R_alloc(pitch * count + 1, sizeof(double));
+  strips_call call;
+  fg_arena *arena = begin_strips(&call, shape, settings, pitch * count);
+  t.shared = map_from(t.x, p, (int)count, shape, arena).values;
+  finish_strips(&call, times_strip, &t, totals);
+  for (size_t j = 0; j < count; j++)
+    memcpy(t.out + j * p, totals + j * pitch, sizeof(double) * shape.shared);
   UNPROTECT(1);
   return result;
 }
 
 typedef struct {
   fg_level_shape shape, raw;
-  int count;
+  size_t count;
   const double *matrix, *own;
   const double **loadings;
-  double *weights, *out;
+  fg_strip_map *weights;
+  double *out;
 } form_task;
 
 static void form_strip(const void *data, const fg_strip *strip, double *totals) {
   const form_task *t = data;
   const size_t k = t->raw.width;
-  const size_t q = t->raw.shared;
   const size_t step = k * t->shape.width;
   const size_t count = strip->count * k;
   const int pitch = fg_shape_pitch(t->shape);
   const size_t raw_pitch = fg_shape_pitch(t->raw);
-  double *rows = fg_strip_buffer(strip, 0);
-  double *loaded = fg_strip_buffer(strip, 1);
+  const fg_packed_rows rows = fg_strip_rows(strip, t->shape, t->matrix);
+  double *loaded = fg_strip_buffer(strip, 0);
+  double *sum = fg_strip_buffer(strip, 1);
   double *product = fg_strip_buffer(strip, 2);
   (void)totals;
-  fg_strip_load(strip, t->shape, t->matrix, rows);
-  for (int a = 0; a < t->count; a++) {
+  for (size_t a = 0; a < t->count; a++) {
     const fg_level_blocks blocks = {t->loadings[a] + strip->first * step, (int)k, t->shape.width,
                                     strip->count, step};
-    strip->kernels->combine(&blocks, rows, pitch, loaded);
-    strip->kernels->times(loaded, (int)count, pitch, t->shape.shared,
-                          t->weights + a * raw_pitch * t->shape.shared, (int)raw_pitch, product);
-    double *out = t->out + fg_shape_offset(t->raw, strip->first);
-    for (size_t r = 0; r < count; r++, out += q + k) {
-      for (size_t j = 0; a > 0 && j < q; j++) product[r * raw_pitch + j] += out[j];
-      memcpy(out, product + r * raw_pitch, sizeof(double) * q);
-      for (size_t j = 0; j < k; j++) out[q + j] = t->own[(strip->first * k + r) * k + j];
-    }
+    strip->kernels->load(&rows, &blocks, pitch, loaded);
+    strip->kernels->times(loaded, (int)count, pitch, &t->weights[a], a == 0 ? sum : product);
+    for (size_t i = 0; a > 0 && i < count * raw_pitch; i++) sum[i] += product[i];
   }
+  fg_strip_put_blocks(strip, t->raw, t->own + fg_strip_blocks(strip, t->raw), sum);
+  fg_strip_store(strip, t->raw, sum, t->out);
 }
 
 /* The matrix with levels that has `corner`, the blocks `own`, and for the levels' rows the sum over
@@ -135,31 +247,30 @@ static SEXP ffi_level_form(SEXP matrix, SEXP parts, SEXP settings) {
   const fg_level_shape shape = shape_of(matrix, settings);
   const fg_level_shape raw = {Rf_nrows(corner), Rf_nrows(own), shape.n_levels};
   const size_t q = raw.shared;
-  const size_t depth = (size_t)Rf_length(loadings) * shape.shared;
-  const double *weights = ffi_doubles(ffi_field(parts, "weights"), (R_xlen_t)(q * depth));
+  const size_t count = Rf_length(loadings);
+  const double *weights =
+      ffi_doubles(ffi_field(parts, "weights"), (R_xlen_t)(q * count * shape.shared));
+  const double *shared = ffi_doubles(corner, (R_xlen_t)(q * q));
+  ffi_require(count > 0, "A form needs loadings.");
+  SEXP result = PROTECT(ffi_new_array(fg_shape_rows(raw), (int)fg_shape_column(raw, raw.n_levels)));
   form_task t = {.shape = shape,
                  .raw = raw,
-                 .count = Rf_length(loadings),
+                 .count = count,
                  .matrix = ffi_doubles(matrix, -1),
                  .own = blocks_of(own, raw),
-                 .loadings = (const double **)R_alloc(Rf_length(loadings) + 1, sizeof(double *)),
-                 .weights =
-                     (double *)S_alloc((long)(depth + 1) * fg_shape_pitch(raw), sizeof(double))};
-  for (int a = 0; a < t.count; a++)
-    t.loadings[a] =
-        ffi_doubles(VECTOR_ELT(loadings, a), (R_xlen_t)raw.width * shape.width * shape.n_levels);
-  for (size_t j = 0; j < depth; j++)
-    memcpy(t.weights + j * fg_shape_pitch(raw), weights + j * q, sizeof(double) * q);
-
-  SEXP result = PROTECT(Rf_allocVector(VECSXP, 1));
-  t.out = ffi_new_doubles(result, 0, fg_shape_rows(raw), (int)fg_shape_column(raw, raw.n_levels));
-  const double *shared = ffi_doubles(corner, (R_xlen_t)(q * q));
+                 .loadings = each_of(loadings, (R_xlen_t)raw.width * shape.width * shape.n_levels),
+                 .out = REAL(result)};
   memset(t.out, 0, sizeof(double) * fg_shape_offset(raw, 0));
   for (size_t j = 0; j < q; j++)
     memcpy(t.out + j * fg_shape_rows(raw), shared + j * q, sizeof(double) * q);
-  run_strips(fg_shape_union(shape, raw), settings, form_strip, &t, 0, NULL);
+  strips_call call;
+  fg_arena *arena = begin_strips(&call, fg_shape_union(shape, raw), settings, 0);
+  t.weights = fg_take(arena, count, sizeof *t.weights);
+  for (size_t a = 0; t.weights && a < count; a++)
+    t.weights[a] = map_from(weights + a * q * shape.shared, q, shape.shared, raw, arena);
+  finish_strips(&call, form_strip, &t, NULL);
   UNPROTECT(1);
-  return VECTOR_ELT(result, 0);
+  return result;
 }
 
 /* Each level's columns of `x` times its block, or times the one block if `blocks` is a matrix. */
@@ -187,6 +298,33 @@ static SEXP ffi_block_roots(SEXP blocks, SEXP tolerance) {
   return result;
 }
 
+/* Each of the `prefixes` followed by the numbers from 1 to its count, at a third of the cost of
+   paste0(). */
+static SEXP ffi_numbered(SEXP prefixes, SEXP counts) {
+  enum { MOST_DIGITS = 10 };
+  ffi_require(TYPEOF(prefixes) == STRSXP, "Expected strings.");
+  const int *sizes = ffi_ints(counts, XLENGTH(prefixes));
+  ffi_require_range(sizes, XLENGTH(prefixes), 0, INT_MAX - 1);
+  R_xlen_t total = 0;
+  for (R_xlen_t i = 0; i < XLENGTH(prefixes); i++) total += sizes[i];
+  SEXP result = PROTECT(Rf_allocVector(STRSXP, total));
+  for (R_xlen_t i = 0, at = 0; i < XLENGTH(prefixes); i++) {
+    SEXP prefix = STRING_ELT(prefixes, i);
+    char *text = R_alloc(LENGTH(prefix) + MOST_DIGITS, 1);
+    memcpy(text, CHAR(prefix), LENGTH(prefix));
+    for (int number = 1; number <= sizes[i]; number++) {
+      int length = LENGTH(prefix);
+      for (int rest = number; rest > 0; rest /= 10) length++;
+      for (int rest = number, j = length; rest > 0; rest /= 10) text[--j] = (char)('0' + rest % 10);
+      SET_STRING_ELT(result, at++, Rf_mkCharLenCE(text, length, Rf_getCharCE(prefix)));
+    }
+  }
+  UNPROTECT(1);
+  return result;
+}
+
 const R_CallMethodDef ffi_levels_entries[] = {
-    FFI_ENTRY(ffi_level_gather, 4), FFI_ENTRY(ffi_level_spread, 3), FFI_ENTRY(ffi_level_form, 3),
-    FFI_ENTRY(ffi_times_blocks, 3), FFI_ENTRY(ffi_block_roots, 2),  {0}};
+    FFI_ENTRY(ffi_level_gather, 3), FFI_ENTRY(ffi_level_spread, 3),
+    FFI_ENTRY(ffi_level_times, 4),  FFI_ENTRY(ffi_level_form, 3),
+    FFI_ENTRY(ffi_times_blocks, 3), FFI_ENTRY(ffi_block_roots, 2),
+    FFI_ENTRY(ffi_numbered, 2),     {0}};

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#include "core/dense.h"
+#include "cpu/threads.h"
+
 /* The factor replaces the lower triangle, with the reciprocals of its diagonal. */
 static double factorise(size_t k, double tolerance, double *a) {
   double log_det = 0;
@@ -53,15 +56,16 @@ void fg_blocks_cross(size_t count, size_t k, const double *a, const double *b, d
 
 void fg_blocks_times(size_t count, size_t rows, size_t k, const double *a, const double *b,
                      double *out) {
-  if (k == 1 && rows == 1) {
-    for (size_t l = 0; l < count; l++) out[l] = a[l] * b[l];
-    return;
-  }
   fg_blocks_times_any(count, rows, k, k, a, b, k * k, out);
 }
 
 void fg_blocks_times_any(size_t count, size_t rows, size_t k, size_t columns, const double *a,
                          const double *b, size_t step, double *out) {
+  if (rows * k * columns == 1 && step == 1) {
+    FG_OMP(simd)
+    for (size_t l = 0; l < count; l++) out[l] = a[l] * b[l];
+    return;
+  }
   for (size_t l = 0; l < count; l++, a += rows * k, b += step) {
     for (size_t j = 0; j < columns; j++, out += rows) {
       for (size_t i = 0; i < rows; i++) {
@@ -73,7 +77,33 @@ void fg_blocks_times_any(size_t count, size_t rows, size_t k, size_t columns, co
   }
 }
 
+void fg_blocks_add_sandwich(size_t count, size_t k, const double *a, const double *m,
+                            int transposed, const double *b, double *row, double *sum) {
+  if (k == 1) {
+    FG_OMP(simd)
+    for (size_t l = 0; l < count; l++) sum[l] += a[l] * m[l] * b[l];
+    return;
+  }
+  const size_t down = transposed ? k : 1;
+  const size_t across = transposed ? 1 : k;
+  for (size_t at = 0; at < count * k * k; at += k * k) {
+    for (size_t i = 0; i < k; i++) {
+      for (size_t j = 0; j < k; j++) {
+        double entry = 0;
+        for (size_t n = 0; n < k; n++) entry += a[at + i + n * k] * m[at + n * down + j * across];
+        row[j] = entry;
+      }
+      for (size_t j = 0; j < k; j++) {
+        double entry = 0;
+        for (size_t n = 0; n < k; n++) entry += row[n] * b[at + j + n * k];
+        sum[at + i + j * k] += entry;
+      }
+    }
+  }
+}
+
 double fg_blocks_trace(size_t count, size_t k, const double *a, const double *b) {
+  if (k == 1) return fg_dot(count, a, b);
   double sum = 0;
   for (size_t l = 0; l < count; l++, a += k * k, b += k * k) {
     for (size_t j = 0; j < k; j++) {

@@ -20,6 +20,10 @@ void fg_blocks_times(size_t count, size_t rows, size_t k, const double *a, const
 void fg_blocks_times_any(size_t count, size_t rows, size_t k, size_t columns, const double *a,
                          const double *b, size_t step, double *out);
 
+/* sum += a m b', with m' for m if `transposed`. `row` has room for k numbers. */
+void fg_blocks_add_sandwich(size_t count, size_t k, const double *a, const double *m,
+                            int transposed, const double *b, double *row, double *sum);
+
 /* The sum of tr(a b). */
 double fg_blocks_trace(size_t count, size_t k, const double *a, const double *b);
 

@@ -8,8 +8,8 @@
 /* A change of basis, x to T'x. */
 typedef struct {
   fg_level_shape from, to;
-  double *whole; /* T for the shared columns and one level, with rows of the pitch of `to` */
-  double *level; /* one level's T' */
+  fg_strip_map whole; /* T for the shared columns and one level */
+  double *level;      /* one level's T' */
 } fg_level_change;
 
 fg_level_change fg_change_new(fg_level_shape from, fg_level_shape to, fg_arena *arena);
@@ -20,7 +20,10 @@ void fg_changes_fill(const fg_model *model, const fg_level_change *to_working,
 /* `scratch` has room for the shared columns of one basis by those of the other. */
 void fg_change_corner(const fg_level_change *by, double *scratch, const double *from, int from_ld,
                       double *to, int to_ld);
-/* In place. */
-void fg_change_strip(const fg_level_change *by, const fg_strip *strip, double *rows, double *spare);
+/* From a matrix to rows in a buffer, and the reverse, which spoils them. */
+void fg_change_load(const fg_level_change *by, const fg_strip *strip, const double *matrix,
+                    double *spare, double *rows);
+void fg_change_store(const fg_level_change *by, const fg_strip *strip, double *rows, double *spare,
+                     double *matrix);
 
 #endif

@@ -3,9 +3,14 @@
 
 #include "cpu/tile_multiply.h"
 #include "kernels.h"
+#include "transpose.h"
 
 /* Matrices with levels come from memory, so their rows are asked for this many early. */
 enum { AHEAD = 64 };
+
+FG_ROW void prefetch_ahead(const double *row, size_t length, size_t count) {
+  for (size_t j = 0; j < count * length; j += 8) __builtin_prefetch(row + AHEAD * length + j, 0, 2);
+}
 
 static void add_cross(const double *a, const double *b, int rows, int pitch, int upper,
                       double *sum) {
@@ -15,12 +20,32 @@ static void add_cross(const double *a, const double *b, int rows, int pitch, int
   }
 }
 
-static void times(const double *a, int rows, int a_pitch, int depth, const double *b, int pitch,
-                  double *out) {
-  memset(out, 0, sizeof(double) * fg_round_up(rows, PANEL) * pitch);
+/* Some `vectors` of every row of the product, from `column`, with the terms of one `band`. */
+FG_ROW void times_band(const double *a, int rows, size_t a_pitch, const fg_strip_map *b,
+                       const int *band, int column, int vectors, double *out) {
+  const size_t pitch = b->pitch;
   for (size_t r = 0; r < (size_t)rows; r += PANEL) {
-    const panel product = {a + r * a_pitch, a_pitch, 1, b, pitch, out + r * pitch, pitch, depth};
-    multiply_panel(&product, 0, pitch);
+    const panel product = {.a = a + r * a_pitch, a_pitch, 1, b->values, pitch};
+    panel_sums sums;
+    clear_sums(sums);
+    add_products(&product, band[0], band[1], column, PANEL, vectors, sums);
+    FG_UNROLL
+    for (size_t i = 0; i < PANEL; i++) {
+      FG_UNROLL
+      for (size_t v = 0; v < (size_t)vectors; v++)
+        fg_store(out + (r + i) * pitch + column + v * FG_LANES, sums[i][v]);
+    }
+  }
+}
+
+static void times(const double *a, int rows, int a_pitch, const fg_strip_map *b, double *out) {
+  const int whole[2] = {0, b->depth};
+  for (int j = 0; j < b->pitch;) {
+    const int *band = b->bands ? b->bands[j / FG_WIDEST] : whole;
+    const int vectors = (b->bands ? FG_WIDEST : b->pitch - j) >= 2 * FG_LANES ? 2 : 1;
+    if (vectors == 2) times_band(a, rows, a_pitch, b, band, j, 2, out);
+    if (vectors == 1) times_band(a, rows, a_pitch, b, band, j, 1, out);
+    j += vectors * FG_LANES;
   }
 }
 
@@ -64,46 +89,123 @@ static void block_dots(int count, int width, const double *a, const double *b, i
   }
 }
 
-static void times_vector(const double *a, int rows, size_t ld, const double *v, int pitch,
-                         double *out) {
-  for (size_t r = 0; r < (size_t)rows; r++) {
-    for (size_t j = 0; j < ld; j += 8) __builtin_prefetch(a + (r + AHEAD) * ld + j, 0, 2);
-    out[r] = short_dot(a + r * ld, v, pitch);
-  }
-}
+/* The loops over packed rows end with a vector that steps back to fit, so they need this many. */
+FG_ROW int fills_a_vector(size_t length) { return length >= FG_LANES; }
 
-static void add_rows(const double *a, int rows, size_t ld, const double *u, int pitch,
-                     double *sum) {
+static void times_vector(const fg_packed_rows *a, const double *v, double *out) {
+  const size_t n = a->length;
+  const size_t rows = a->count;
   size_t r = 0;
-  for (; r + 4 <= (size_t)rows; r += 4) {
-    const double *top = a + r * ld;
-    for (size_t j = 0; j < 4 * ld; j += 8) __builtin_prefetch(top + AHEAD * ld + j, 0, 2);
-    for (int j = 0; j < pitch; j += FG_LANES) {
-      const fg_real first = u[r] * fg_load(top + j) + u[r + 1] * fg_load(top + ld + j);
-      const fg_real last =
-          u[r + 2] * fg_load(top + 2 * ld + j) + u[r + 3] * fg_load(top + 3 * ld + j);
-      fg_store(sum + j, fg_load(sum + j) + (first + last));
+  if (fills_a_vector(n)) {
+    fg_real last = fg_load(v + n - FG_LANES);
+    for (size_t j = 0; j < FG_LANES - 1 - (n - 1) % FG_LANES; j++) last[j] = 0;
+    for (; r + FG_LANES <= rows; r += FG_LANES) {
+      const double *top = a->values + r * n;
+      fg_real sums[FG_LANES];
+      prefetch_ahead(top, n, FG_LANES);
+      FG_UNROLL
+      for (size_t i = 0; i < FG_LANES; i++) sums[i] = last * fg_load(top + (i + 1) * n - FG_LANES);
+      for (size_t j = 0; j + FG_LANES < n; j += FG_LANES) {
+        FG_UNROLL
+        for (size_t i = 0; i < FG_LANES; i++) sums[i] += fg_load(v + j) * fg_load(top + i * n + j);
+      }
+      fg_store(out + r, fg_lane_sums(sums));
     }
   }
-  for (; r < (size_t)rows; r++) {
-    for (int j = 0; j < pitch; j += FG_LANES)
-      fg_store(sum + j, fg_load(sum + j) + u[r] * fg_load(a + r * ld + j));
+  for (; r < rows; r++) {
+    double sum = 0;
+    for (size_t j = 0; j < n; j++) sum += a->values[r * n + j] * v[j];
+    out[r] = sum;
   }
 }
 
-static void load(const double *a, int rows, size_t ld, int length, int pitch, double *out) {
-  for (int r = 0; r < rows; r++, a += ld, out += pitch) {
-    for (int j = 0; j < length; j += 8) __builtin_prefetch(a + AHEAD * ld + j, 0, 2);
-    for (int j = length / FG_LANES * FG_LANES; j < pitch; j += FG_LANES)
-      fg_store(out + j, fg_splat(0));
-    if (length < FG_LANES) {
-      for (int j = 0; j < length; j++) out[j] = a[j];
-      continue;
+FG_ROW fg_real eight_rows(const double *top, size_t n, const double *u) {
+  fg_real halves[2] = {{0}};
+  FG_UNROLL
+  for (size_t i = 0; i < 8; i++) halves[i % 2] += u[i] * fg_load(top + i * n);
+  return halves[0] + halves[1];
+}
+
+static void add_rows(const fg_packed_rows *a, const double *u, double *restrict sum) {
+  const size_t n = a->length;
+  const size_t rows = a->count;
+  size_t r = 0;
+  if (fills_a_vector(n)) {
+    fg_real last = fg_splat(0);
+    for (; r + 8 <= rows; r += 8) {
+      const double *top = a->values + r * n;
+      prefetch_ahead(top, n, 8);
+      for (size_t j = 0; j + FG_LANES < n; j += FG_LANES)
+        fg_store(sum + j, fg_load(sum + j) + eight_rows(top + j, n, u + r));
+      last += eight_rows(top + n - FG_LANES, n, u + r);
     }
-    for (int j = 0; j + FG_LANES < length; j += FG_LANES) fg_store(out + j, fg_load(a + j));
-    fg_store(out + length - FG_LANES, fg_load(a + length - FG_LANES));
+    for (size_t j = (n - 1) / FG_LANES * FG_LANES; j < n; j++) sum[j] += last[j + FG_LANES - n];
+  }
+  for (; r < rows; r++) {
+    for (size_t j = 0; j < n; j++) sum[j] += u[r] * a->values[r * n + j];
+  }
+}
+
+/* One row of a strip, from `count` packed rows and their weights, which are `step` apart. */
+FG_ROW void load_row(const double *a, size_t n, const double *weights, size_t count, size_t step,
+                     size_t pitch, double *out) {
+  for (size_t j = n / FG_LANES * FG_LANES; j < pitch; j += FG_LANES) fg_store(out + j, fg_splat(0));
+  for (size_t j = 0; !fills_a_vector(n) && j < n; j++) {
+    for (size_t k = 0; k < count; k++) out[j] += weights[k * step] * a[k * n + j];
+  }
+  for (size_t j = 0; fills_a_vector(n) && j < n; j += FG_LANES) {
+    const size_t at = j + FG_LANES < n ? j : n - FG_LANES;
+    fg_real sum = weights[0] * fg_load(a + at);
+    for (size_t k = 1; k < count; k++) sum += weights[k * step] * fg_load(a + k * n + at);
+    fg_store(out + at, sum);
+  }
+}
+
+FG_ROW void load_sized(const fg_packed_rows *a, fg_level_blocks blocks, size_t pitch, double *out) {
+  const size_t n = a->length;
+  const double *from = a->values;
+  for (size_t l = 0; l < (size_t)blocks.count; l++, from += blocks.columns * n) {
+    prefetch_ahead(from, n, blocks.columns);
+    for (int i = 0; i < blocks.rows; i++, out += pitch)
+      load_row(from, n, blocks.values + l * blocks.step + i, blocks.columns, blocks.rows, pitch,
+               out);
+  }
+}
+
+static void load(const fg_packed_rows *a, const fg_level_blocks *blocks, int pitch, double *out) {
+  static const double one = 1;
+  if (blocks && blocks->rows * blocks->columns > 1) {
+    load_sized(a, *blocks, pitch, out);
+  } else {
+    load_sized(a,
+               (fg_level_blocks){blocks ? blocks->values : &one, 1, 1, a->count,
+                                 blocks ? blocks->step : 0},
+               pitch, out);
+  }
+}
+
+static void store(const double *a, int rows, int pitch, int length, double *out) {
+  const size_t n = length;
+  for (int r = 0; r < rows; r++, a += pitch, out += n) {
+    prefetch_ahead(out, n, 1);
+    for (size_t j = 0; !fills_a_vector(n) && j < n; j++) out[j] = a[j];
+    for (size_t j = 0; fills_a_vector(n) && j < n; j += FG_LANES) {
+      const size_t at = j + FG_LANES < n ? j : n - FG_LANES;
+      fg_store(out + at, fg_load(a + at));
+    }
+  }
+}
+
+static void subtract_twice(size_t n, double *y, double *b) {
+  for (size_t i = 0; i < n; i += FG_LANES) {
+    const fg_real once = fg_load(y + i) - fg_load(b + i);
+    fg_store(y + i, once);
+    fg_store(b + i, once - fg_load(b + i));
   }
 }
 
 #define FG_LEVEL_TABLE                                                                             \
-  { add_cross, times, combine, block_dots, times_vector, add_rows, load, dot }
+  {                                                                                                \
+    add_cross, times, combine, block_dots, times_vector, add_rows, load, store, subtract_twice,    \
+        dot                                                                                        \
+  }

@@ -21,14 +21,14 @@ typedef struct {
   size_t p, pitch;
   fg_level_change to_working, to_raw;
   fg_strips strips;
-  double *gram, *own;   /* `own` repeats each D, for speed */
-  double *eliminated;   /* the levels' penalty in the next two; NaN after a load */
-  double *inverses;     /* E */
-  double *schur;        /* B'K, pitch by pitch, and then the levels' log determinant */
-  double *factor;       /* of C */
-  double *reduced;      /* the factor whose determinant counts: `factor`, except under ML */
-  double *inverse;      /* W */
-  double *wide_inverse; /* pitch by pitch */
+  double *gram, *own;      /* `own` repeats each D, for speed */
+  double *eliminated;      /* the levels' penalty in the next two; NaN after a load */
+  double *inverses;        /* E */
+  double *schur;           /* B'K, pitch by pitch, and then the levels' log determinant */
+  double *factor;          /* of C */
+  double *reduced;         /* the factor whose determinant counts: `factor`, except under ML */
+  double *inverse;         /* W */
+  fg_strip_map by_inverse; /* -W */
   int *penalised;
   int *touches; /* whether each part of a trace has entries for the levels */
   int inverted;
@@ -43,20 +43,6 @@ typedef struct {
   int count;
   const fg_penalty *parts;
 } task;
-
-static inline const double *strip_blocks(const level_system *s, const double *blocks,
-                                         const fg_strip *strip) {
-  return blocks + strip->first * s->shape.width * s->shape.width;
-}
-
-static inline void own_blocks(const level_system *s, const fg_strip *strip, const double *rows,
-                              double *blocks) {
-  const size_t k = s->shape.width;
-  for (size_t a = 0; a < k; a++) {
-    for (size_t r = 0; r < strip->count * k; r++)
-      blocks[r * k + a] = rows[r * s->pitch + s->shape.shared + a];
-  }
-}
 
 static inline void add_penalty(const level_system *s, const fg_strip *strip, const double *penalty,
                                double *blocks) {

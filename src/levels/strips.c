@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "blocks.h"
 #include "cpu/threads.h"
 #include "cpu/variant.h"
 
@@ -28,25 +29,70 @@ fg_strips fg_strips_new(fg_level_shape shape, const fg_kernels *simd, int thread
   return strips;
 }
 
-void fg_strip_load(const fg_strip *strip, fg_level_shape shape, const double *matrix, double *out) {
-  const int rows = fg_shape_rows(shape);
-  strip->kernels->load(matrix + fg_shape_offset(shape, strip->first), strip->count * shape.width,
-                       rows, rows, fg_shape_pitch(shape), out);
+static fg_level_blocks square_blocks(const fg_strip *strip, int k, const double *blocks) {
+  return (fg_level_blocks){blocks, k, k, strip->count, (size_t)k * k};
+}
+
+void fg_strip_load(const fg_strip *strip, fg_level_shape shape, const double *blocks,
+                   const double *matrix, double *out) {
+  const fg_packed_rows rows = fg_strip_rows(strip, shape, matrix);
+  const fg_level_blocks squares = square_blocks(strip, shape.width, blocks);
+  strip->kernels->load(&rows, blocks ? &squares : NULL, fg_shape_pitch(shape), out);
 }
 
 void fg_strip_store(const fg_strip *strip, fg_level_shape shape, const double *rows,
                     double *matrix) {
-  const size_t length = fg_shape_rows(shape);
-  matrix += fg_shape_offset(shape, strip->first);
-  for (size_t r = 0; r < (size_t)strip->count * shape.width; r++)
-    memcpy(matrix + r * length, rows + r * fg_shape_pitch(shape), sizeof(double) * length);
+  strip->kernels->store(rows, strip->count * shape.width, fg_shape_pitch(shape),
+                        fg_shape_rows(shape), matrix + fg_shape_offset(shape, strip->first));
+}
+
+void fg_strip_get_blocks(const fg_strip *strip, fg_level_shape shape, const double *rows,
+                         double *blocks) {
+  const size_t k = shape.width;
+  const size_t pitch = fg_shape_pitch(shape);
+  for (size_t a = 0; a < k; a++) {
+    for (size_t r = 0; r < strip->count * k; r++)
+      blocks[r * k + a] = rows[r * pitch + shape.shared + a];
+  }
+}
+
+void fg_strip_put_blocks(const fg_strip *strip, fg_level_shape shape, const double *blocks,
+                         double *rows) {
+  const size_t k = shape.width;
+  const size_t pitch = fg_shape_pitch(shape);
+  for (size_t a = 0; a < k; a++) {
+    for (size_t r = 0; r < strip->count * k; r++)
+      rows[r * pitch + shape.shared + a] = blocks[r * k + a];
+  }
 }
 
 void fg_strip_combine(const fg_strip *strip, fg_level_shape shape, const double *blocks,
                       const double *a, double *out) {
-  const int k = shape.width;
-  strip->kernels->combine(&(fg_level_blocks){blocks, k, k, strip->count, (size_t)k * k}, a,
-                          fg_shape_pitch(shape), out);
+  const fg_level_blocks squares = square_blocks(strip, shape.width, blocks);
+  strip->kernels->combine(&squares, a, fg_shape_pitch(shape), out);
+}
+
+fg_strip_map fg_strip_map_new(int depth, fg_level_shape to, fg_arena *arena) {
+  const int pitch = fg_shape_pitch(to);
+  return (fg_strip_map){fg_doubles(arena, (size_t)depth * pitch), depth, pitch, NULL};
+}
+
+void fg_strip_map_set(const fg_strip_map *map, const double *transpose, size_t columns, size_t ld) {
+  for (size_t i = 0; i < (size_t)map->depth; i++)
+    memcpy(map->values + i * map->pitch, transpose + i * ld, sizeof(double) * columns);
+}
+
+void fg_strip_multiply(const fg_strip *strip, fg_level_shape shape, const double *matrix,
+                       const double *blocks, const double *shared, const double *v, double *out,
+                       double *totals) {
+  const fg_packed_rows rows = fg_strip_rows(strip, shape, matrix);
+  const size_t at = fg_shape_column(shape, strip->first);
+  double *across = fg_strip_buffer(strip, 0);
+  strip->kernels->add_rows(&rows, v + at, totals);
+  strip->kernels->times_vector(&rows, shared, across);
+  fg_blocks_times(strip->count, 1, shape.width, v + at, blocks + fg_strip_blocks(strip, shape),
+                  out + at);
+  for (int r = 0; r < rows.count; r++) out[at + r] += across[r];
 }
 
 void fg_strips_run(const fg_strips *strips, fg_strip_work *work, const void *task, size_t n_totals,

@@ -57,15 +57,45 @@ static inline double *fg_strip_buffer(const fg_strip *strip, size_t index) {
   return strip->buffers + index * strip->buffer_size;
 }
 
-/* Copies the strip's columns of a matrix into `out`, as its rows. */
-void fg_strip_load(const fg_strip *strip, fg_level_shape shape, const double *matrix, double *out);
+/* The strip's part of an array with a square block for each level. */
+static inline size_t fg_strip_blocks(const fg_strip *strip, fg_level_shape shape) {
+  return strip->first * shape.width * shape.width;
+}
+
+/* The strip's columns of a matrix, as rows. */
+static inline fg_packed_rows fg_strip_rows(const fg_strip *strip, fg_level_shape shape,
+                                           const double *matrix) {
+  return (fg_packed_rows){matrix + fg_shape_offset(shape, strip->first), strip->count * shape.width,
+                          fg_shape_rows(shape)};
+}
+
+/* Copies those rows into `out`. Unless `blocks` is NULL, it has a square matrix for each of the
+   strip's levels, which multiplies them. */
+void fg_strip_load(const fg_strip *strip, fg_level_shape shape, const double *blocks,
+                   const double *matrix, double *out);
 /* The reverse. */
 void fg_strip_store(const fg_strip *strip, fg_level_shape shape, const double *rows,
                     double *matrix);
 
-/* `blocks` has a square matrix for each of the strip's levels. */
+/* Between the levels' own columns of rows in a buffer, and symmetric blocks. */
+void fg_strip_get_blocks(const fg_strip *strip, fg_level_shape shape, const double *rows,
+                         double *blocks);
+void fg_strip_put_blocks(const fg_strip *strip, fg_level_shape shape, const double *blocks,
+                         double *rows);
+
+/* Multiplies by `blocks` as fg_strip_load() does. */
 void fg_strip_combine(const fg_strip *strip, fg_level_shape shape, const double *blocks,
                       const double *a, double *out);
+
+/* A map of zeros, and the same from the transpose of a column-major matrix. Check the arena. */
+fg_strip_map fg_strip_map_new(int depth, fg_level_shape to, fg_arena *arena);
+void fg_strip_map_set(const fg_strip_map *map, const double *transpose, size_t columns, size_t ld);
+
+/* out = G v, for the strip's rows. It adds B'v to `totals`, whose end means nothing. `shared` has
+   the shared part of v and then a level's worth of zeros. */
+void fg_strip_multiply(const fg_strip *strip, fg_level_shape shape, const double *matrix,
+                       const double *blocks, const double *shared, const double *v, double *out,
+                       double *totals);
 
 /* `work` adds to totals, which start at zero. */
 typedef void fg_strip_work(const void *task, const fg_strip *strip, double *totals);

@@ -5,6 +5,7 @@
 
 #include "blocks.h"
 #include "core/dense.h"
+#include "cpu/threads.h"
 #include "state.h"
 
 static void load_strip(const void *data, const fg_strip *strip, double *totals) {
@@ -12,10 +13,9 @@ static void load_strip(const void *data, const fg_strip *strip, double *totals) 
   const level_system *s = t->system;
   double *rows = fg_strip_buffer(strip, 0);
   (void)totals;
-  fg_strip_load(strip, s->to_working.from, t->in, rows);
-  fg_change_strip(&s->to_working, strip, rows, fg_strip_buffer(strip, 1));
+  fg_change_load(&s->to_working, strip, t->in, fg_strip_buffer(strip, 1), rows);
   fg_strip_store(strip, s->shape, rows, s->gram);
-  own_blocks(s, strip, rows, (double *)strip_blocks(s, s->own, strip));
+  fg_strip_get_blocks(strip, s->shape, rows, s->own + fg_strip_blocks(strip, s->shape));
 }
 
 static void load(fg_system *system, const double *raw_gram) {
@@ -36,29 +36,10 @@ static void diagonal(const fg_system *system, double *out) {
     out[i] = s->gram[i * rows + (i < d ? i : d + (i - d) % s->shape.width)];
 }
 
-/* Adds B'u to `sum` and sets `out` to B v, leaving out either if it is NULL. */
-static void meet_vectors(const level_system *s, const fg_strip *strip, const double *u, double *sum,
-                         const double *v, double *out) {
-  const double *rows = s->gram + fg_shape_offset(s->shape, strip->first);
-  const int count = strip->count * s->shape.width;
-  const size_t ld = fg_shape_rows(s->shape);
-  if (sum) strip->kernels->add_rows(rows, count, ld, u, (int)s->pitch, sum);
-  if (out) strip->kernels->times_vector(rows, count, ld, v, (int)s->pitch, out);
-}
-
-static void blocks_times(const level_system *s, const fg_strip *strip, const double *blocks,
-                         const double *v, double *out) {
-  fg_blocks_times(strip->count, 1, s->shape.width, v, strip_blocks(s, blocks, strip), out);
-}
-
 static void multiply_strip(const void *data, const fg_strip *strip, double *totals) {
   const task *t = data;
   const level_system *s = t->system;
-  const size_t at = fg_shape_column(s->shape, strip->first);
-  double *across = fg_strip_buffer(strip, 0);
-  meet_vectors(s, strip, t->in + at, totals, s->vectors, across);
-  blocks_times(s, strip, s->own, t->in + at, t->out + at);
-  for (int r = 0; r < strip->count * s->shape.width; r++) t->out[at + r] += across[r];
+  fg_strip_multiply(strip, s->shape, s->gram, s->own, s->vectors, t->in, t->out, totals);
 }
 
 static void multiply(const fg_system *system, const double *v, double *out) {
@@ -77,14 +58,13 @@ static void eliminate_strip(const void *data, const fg_strip *strip, double *tot
   const level_system *s = t->system;
   const size_t k = s->shape.width;
   double *roots = fg_strip_buffer(strip, 0);
-  double *rows = fg_strip_buffer(strip, 1);
-  double *whitened = fg_strip_buffer(strip, 2);
-  memcpy(roots, strip_blocks(s, s->own, strip), sizeof(double) * strip->count * k * k);
+  double *whitened = fg_strip_buffer(strip, 1);
+  const size_t at = fg_strip_blocks(strip, s->shape);
+  memcpy(roots, s->own + at, sizeof(double) * strip->count * k * k);
   add_penalty(s, strip, t->in, roots);
   totals[s->pitch * s->pitch] += fg_blocks_root(strip->count, k, 0, roots);
-  fg_blocks_cross(strip->count, k, roots, roots, (double *)strip_blocks(s, s->inverses, strip));
-  fg_strip_load(strip, s->shape, s->gram, rows);
-  fg_strip_combine(strip, s->shape, roots, rows, whitened);
+  fg_blocks_cross(strip->count, k, roots, roots, s->inverses + at);
+  fg_strip_load(strip, s->shape, roots, s->gram, whitened);
   strip->kernels->add_cross(whitened, whitened, strip->count * (int)k, (int)s->pitch, 1, totals);
 }
 
@@ -114,27 +94,43 @@ static double log_det(const fg_system *system) {
   return s->schur[s->pitch * s->pitch] + fg_factor_log_det(s->shape.shared, s->reduced);
 }
 
+static void times_inverses(const level_system *s, const fg_strip *strip, const double *v,
+                           double *out) {
+  fg_blocks_times(strip->count, 1, s->shape.width, v,
+                  s->inverses + fg_strip_blocks(strip, s->shape), out);
+}
+
+static int is_zero(int count, const double *v) {
+  while (count > 0 && v[count - 1] == 0) count--;
+  return count == 0;
+}
+
+/* The shared terms' smoothing parameters pull on no level. */
 static void forward_strip(const void *data, const fg_strip *strip, double *totals) {
   const task *t = data;
   const level_system *s = t->system;
+  const fg_packed_rows rows = fg_strip_rows(strip, s->shape, s->gram);
   double *solved = fg_strip_buffer(strip, 0);
   for (size_t j = 0; j < (size_t)t->count; j++) {
-    blocks_times(s, strip, s->inverses, t->out + j * s->p + fg_shape_column(s->shape, strip->first),
-                 solved);
-    meet_vectors(s, strip, solved, totals + j * s->pitch, NULL, NULL);
+    const double *own = t->out + j * s->p + fg_shape_column(s->shape, strip->first);
+    if (is_zero(rows.count, own)) continue;
+    times_inverses(s, strip, own, solved);
+    strip->kernels->add_rows(&rows, solved, totals + j * s->pitch);
   }
 }
 
 static void backward_strip(const void *data, const fg_strip *strip, double *totals) {
   const task *t = data;
   const level_system *s = t->system;
+  const fg_packed_rows rows = fg_strip_rows(strip, s->shape, s->gram);
   double *rest = fg_strip_buffer(strip, 0);
   (void)totals;
   for (size_t j = 0; j < (size_t)t->count; j++) {
     double *own = t->out + j * s->p + fg_shape_column(s->shape, strip->first);
-    meet_vectors(s, strip, NULL, NULL, s->vectors + j * s->pitch, rest);
-    for (int r = 0; r < strip->count * s->shape.width; r++) rest[r] = own[r] - rest[r];
-    blocks_times(s, strip, s->inverses, rest, own);
+    strip->kernels->times_vector(&rows, s->vectors + j * s->pitch, rest);
+    FG_OMP(simd)
+    for (int r = 0; r < rows.count; r++) rest[r] = own[r] - rest[r];
+    times_inverses(s, strip, rest, own);
   }
 }
 
@@ -191,34 +187,37 @@ fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
   const size_t own = model->p - d;
   level_system *s = fg_take(arena, 1, sizeof *s);
   if (!s) return NULL;
-  *s = (level_system){.base = {&table},
-                      .corner_model = *model,
-                      .shape = shape,
-                      .p = model->p,
-                      .pitch = pitch,
-                      .to_working = fg_change_new(raw, shape, arena),
-                      .to_raw = fg_change_new(shape, raw, arena),
-                      .strips = fg_strips_new(
-                          fg_shape_union(raw, shape), options->simd, options->threads,
-                          SPARE_BUFFERS + BUFFERS_PER_PART * (int)m, trace_totals(pitch, m), arena),
-                      .gram = fg_doubles(arena, fg_shape_offset(shape, n_levels) + pitch),
-                      .own = fg_doubles(arena, own * shape.width),
-                      .eliminated = fg_doubles(arena, own),
-                      .inverses = fg_doubles(arena, own * shape.width),
-                      .schur = fg_doubles(arena, pitch * pitch + 1),
-                      .factor = fg_doubles(arena, d * d),
-                      .inverse = fg_doubles(arena, d * d),
-                      .wide_inverse = fg_doubles(arena, pitch * pitch),
-                      .penalised = fg_take(arena, d, sizeof(int)),
-                      .touches = fg_take(arena, m, sizeof(int)),
-                      .totals = fg_doubles(arena, trace_totals(pitch, m)),
-                      .vectors = fg_doubles(arena, pitch * m),
-                      .products = fg_doubles(arena, d * d * m),
-                      .square = fg_doubles(arena, d * d),
-                      .scratch = fg_doubles(arena, d * raw.shared)};
+  *s =
+      (level_system){.base = {&table},
+                     .corner_model = *model,
+                     .shape = shape,
+                     .p = model->p,
+                     .pitch = pitch,
+                     .to_working = fg_change_new(raw, shape, arena),
+                     .to_raw = fg_change_new(shape, raw, arena),
+                     .strips = fg_strips_new(
+                         fg_shape_union(raw, shape), options->simd, options->threads,
+                         SPARE_BUFFERS + BUFFERS_PER_PART * (int)m, trace_totals(pitch, m), arena),
+                     .gram = fg_take_dirty(arena, fg_shape_offset(shape, n_levels), sizeof(double)),
+                     .own = fg_doubles(arena, own * shape.width),
+                     .eliminated = fg_doubles(arena, own),
+                     .inverses = fg_doubles(arena, own * shape.width),
+                     .schur = fg_doubles(arena, pitch * pitch + 1),
+                     .factor = fg_doubles(arena, d * d),
+                     .inverse = fg_doubles(arena, d * d),
+                     .by_inverse = fg_strip_map_new(shape.shared, shape, arena),
+                     .penalised = fg_take(arena, d, sizeof(int)),
+                     .touches = fg_take(arena, m, sizeof(int)),
+                     .totals = fg_doubles(arena, trace_totals(pitch, m)),
+                     .vectors = fg_doubles(arena, pitch * m),
+                     .products = fg_doubles(arena, d * d * m),
+                     .square = fg_doubles(arena, d * d),
+                     .scratch = fg_doubles(arena, d * raw.shared)};
   s->corner_model.p = (int)d;
   s->reduced = model->method == FG_ML ? fg_doubles(arena, d * d) : s->factor;
   if (model->method == FG_GCV) s->edf = fg_edf_work_new(model, arena);
-  if (!arena->failed) fg_changes_fill(model, &s->to_working, &s->to_raw);
+  if (arena->failed) return &s->base;
+  memset(s->gram, 0, sizeof(double) * fg_shape_offset(shape, 0));
+  fg_changes_fill(model, &s->to_working, &s->to_raw);
   return &s->base;
 }
