@@ -30,11 +30,14 @@ FG_ROW void flatten_dense(const fg_layout *layout, const fg_slot *slot, const fg
   }
 }
 
+FG_ROW int overhangs(const fg_layout *layout, const fg_slot *slot) {
+  const fg_block *block = slot->block;
+  return slot->lanes == 4 && layout->margins[block->margins[block->n_margins - 1]].basis.width % 4;
+}
+
 FG_ROW void flatten_runs(const fg_layout *layout, const fg_slot *slot, const fg_tile *tile,
                          flat_rows out) {
   const fg_block *block = slot->block;
-  const int whole_quads =
-      layout->margins[block->margins[block->n_margins - 1]].basis.width % 4 == 0;
   const size_t count = out.count;
   double *to = out.values + (block->first - out.left);
   for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
@@ -42,7 +45,7 @@ FG_ROW void flatten_runs(const fg_layout *layout, const fg_slot *slot, const fg_
     const int *first = run_columns(tile, run) + out.top;
     if (slot->lanes == 1) {
       for (size_t r = 0; r < count; r++) to[r * out.pitch + first[r]] = values[4 * r];
-    } else if (whole_quads) {
+    } else if (!overhangs(layout, slot)) {
       FG_FOUR_AT_A_TIME
       for (size_t r = 0; r < count; r++)
         FG_QUAD(to + r * out.pitch + first[r]) = FG_QUAD(values + 4 * r);
@@ -85,7 +88,7 @@ FG_ROW flat_rows flatten_from(const fg_layout *layout, const fg_tile *tile, int 
 }
 
 /* A matrix with levels is far larger than the caches, so it is asked for this far ahead. */
-enum { LEVELS_AHEAD = 16 };
+enum { LEVELS_AHEAD = 32 };
 
 /* Each row's own columns, and where the first of them is in the whole design. */
 typedef struct {
@@ -125,58 +128,115 @@ static void add_level_predictors(const fg_job *job, const own_rows *own, size_t 
   }
 }
 
-/* Lanes that add up to x'y. The last vector steps back, and `fresh` masks what it repeats. */
-FG_ROW fg_real spread_dot(const double *x, const double *y, size_t n, fg_real fresh) {
-  fg_real sum = fg_splat(0);
-  if (n < FG_LANES) {
-    for (size_t j = 0; j < n; j++) sum[0] += x[j] * y[j];
-    return sum;
+/* Sets `out` to the sum of a level's columns of the form, each times its entry of z. */
+FG_ROW void mix_columns(const double *form, size_t rows, size_t width, const double *z,
+                        double *restrict out) {
+  for (size_t j = 0; rows < FG_LANES && j < rows; j++) {
+    out[j] = 0;
+    for (size_t a = 0; a < width; a++) out[j] += z[a] * form[a * rows + j];
   }
-  for (size_t j = 0; j + FG_LANES < n; j += FG_LANES) sum += fg_load(x + j) * fg_load(y + j);
-  return sum + fresh * fg_load(x + n - FG_LANES) * fg_load(y + n - FG_LANES);
+  for (size_t j = 0; rows >= FG_LANES && j < rows; j += FG_LANES) {
+    const size_t at = j + FG_LANES < rows ? j : rows - FG_LANES;
+    fg_real sum = fg_splat(0);
+    for (size_t a = 0; a < width; a++) sum += z[a] * fg_load(form + a * rows + at);
+    fg_store(out + at, sum);
+  }
 }
 
-/* A level's column of the form meets the shared columns twice and its own once, so those are
-   halved. */
-FG_ROW void add_flat_leverages(fg_level_job at, size_t width, const fg_tile *tile,
-                               const own_rows *own, flat_rows flat, double *h) {
-  const size_t rows = at.rows;
-  const int *columns = own->columns + flat.top;
-  const double *z = own->z + flat.top * own->pitch;
-  fg_real fresh = fg_splat(0);
-  for (size_t j = 0; j <= (rows - 1) % FG_LANES; j++) fresh[FG_LANES - 1 - j] = 1;
-  for (size_t a = rows - width; a < rows; a++) {
-    for (size_t r = 0; r < (size_t)flat.count; r++) flat.values[r * flat.pitch + a] /= 2;
+/* Some rows of a tile, each with a vector of its own, and two parts of their products. */
+typedef struct {
+  size_t top, count;
+  const double *vectors[FG_FLAT_ROWS];
+  fg_quad lanes[FG_FLAT_ROWS];
+  double sums[FG_FLAT_ROWS];
+} row_products;
+
+FG_ROW void meet_column(row_products *p, const double *x, size_t ld, double scale, size_t column) {
+  FG_FOUR_AT_A_TIME
+  for (size_t r = 0; r < p->count; r++) p->sums[r] += scale * x[r * ld] * p->vectors[r][column];
+}
+
+FG_ROW void meet_slot(const fg_layout *layout, const fg_slot *slot, const fg_tile *tile,
+                      row_products *p) {
+  const size_t left = slot->block->first;
+  const size_t ld = layout->ld;
+  const size_t count = p->count;
+  size_t j = 0;
+  for (; j + 4 <= (size_t)slot->width; j += 4) {
+    const double *x = tile->dense + p->top * ld + slot->position + j;
+    for (size_t r = 0; r < count; r++)
+      p->lanes[r] += FG_QUAD(x + r * ld) * FG_QUAD(p->vectors[r] + left + j);
   }
-  double *partial = tile->partial;
-  for (size_t r = 0; r < (size_t)flat.count; r++, z += width) {
-    const double *form = at.form + columns[r] * rows;
-    /* In order of level, the rows of one share the asking. */
-    if (at.starts) __builtin_prefetch(form + (LEVELS_AHEAD * rows + r % 8 * 8) * width);
-    for (size_t j = 0; !at.starts && j < rows * width; j += 8)
-      __builtin_prefetch(at.form + columns[r + LEVELS_AHEAD] * rows + j);
-    fg_real sum = fg_splat(0);
-    for (size_t a = 0; a < width; a++, form += rows) {
-      if (width == 1 || z[a] != 0)
-        sum += z[a] * spread_dot(flat.values + r * flat.pitch, form, rows, fresh);
+  for (; j < (size_t)slot->width; j++)
+    meet_column(p, tile->dense + p->top * ld + slot->position + j, ld, 1, left + j);
+  for (int run = slot->position; run < slot->position + slot->n_runs; run++) {
+    const double *values = run_values(tile, run) + 4 * p->top;
+    const int *first = run_columns(tile, run) + p->top;
+    if (slot->lanes == 1) {
+      for (size_t r = 0; r < count; r++)
+        p->sums[r] += values[4 * r] * p->vectors[r][left + first[r]];
+    } else {
+      FG_FOUR_AT_A_TIME
+      for (size_t r = 0; r < count; r++)
+        p->lanes[r] += FG_QUAD(values + 4 * r) * FG_QUAD(p->vectors[r] + left + first[r]);
     }
-    fg_store(partial + r * FG_LANES, 2 * sum);
   }
-  for (size_t r = 0; r < (size_t)flat.count; r += FG_LANES) {
-    fg_real sums[FG_LANES];
-    memcpy(sums, partial + r * FG_LANES, sizeof sums);
-    fg_store(h + r, fg_load(h + r) + fg_lane_sums(sums));
+}
+
+/* Over the columns before `shared`. */
+FG_ROW void meet_shared(const fg_layout *layout, const fg_tile *tile, int shared, row_products *p) {
+  memset(p->lanes, 0, sizeof p->lanes);
+  memset(p->sums, 0, sizeof p->sums);
+  for (int s = 0; s < layout->n_slots; s++) {
+    if (layout->slots[s].block->first < shared) meet_slot(layout, &layout->slots[s], tile, p);
+  }
+  for (int j = layout->n_adjacent; j < layout->n_dense; j++) {
+    const fg_dense_column x = layout->dense_columns[j];
+    if (x.column < shared)
+      meet_column(p, tile->dense + p->top * layout->ld + x.position, layout->ld, x.scale, x.column);
+  }
+}
+
+/* With f a level's columns of the form times z, a row gains 2 x'f over the shared columns and z'f
+   over its own. A level's only column can be read in place, and scaled afterwards. */
+FG_ROW void add_leverages_from(const fg_job *job, const fg_tile *tile, const own_rows *own,
+                               size_t width, int in_place, double *restrict h) {
+  const fg_level_job at = *job->levels;
+  const size_t rows = at.rows;
+  const size_t pitch = fg_flat_pitch(job->layout);
+  row_products p;
+  for (p.top = 0; p.top < (size_t)tile->count; p.top += FG_FLAT_ROWS, h += FG_FLAT_ROWS) {
+    const int *columns = own->columns + p.top;
+    const double *z = own->z + p.top * width;
+    p.count = tile->count - p.top < FG_FLAT_ROWS ? tile->count - p.top : FG_FLAT_ROWS;
+    for (size_t r = 0; r < p.count; r++) {
+      const double *form = at.form + columns[r] * rows;
+      /* In order of level, the rows of one share the asking. */
+      if (at.starts) __builtin_prefetch(form + (LEVELS_AHEAD * rows + r % 8 * 8) * width);
+      for (size_t j = 0; !at.starts && j < rows * width; j += 8)
+        __builtin_prefetch(at.form + columns[r + LEVELS_AHEAD] * rows + j);
+      if (!in_place) mix_columns(form, rows, width, z + r * width, tile->flat + r * pitch);
+      p.vectors[r] = in_place ? form : tile->flat + r * pitch;
+    }
+    meet_shared(job->layout, tile, (int)(rows - width), &p);
+    for (size_t r = 0; r < p.count; r++) {
+      double sum =
+          2 * (p.sums[r] + ((p.lanes[r][0] + p.lanes[r][2]) + (p.lanes[r][1] + p.lanes[r][3])));
+      for (size_t a = 0; a < width; a++) sum += z[r * width + a] * p.vectors[r][rows - width + a];
+      h[r] += in_place ? z[r] * sum : sum;
+    }
   }
 }
 
 static void add_level_leverages(const fg_job *job, const fg_tile *tile, const own_rows *own,
                                 double *h) {
-  const fg_level_job at = *job->levels;
-  for (int top = 0; top < tile->count; top += FG_FLAT_ROWS) {
-    const flat_rows flat = flatten_from(job->layout, tile, top);
-    if (at.width == 1) add_flat_leverages(at, 1, tile, own, flat, h + top);
-    if (at.width > 1) add_flat_leverages(at, at.width, tile, own, flat, h + top);
-  }
+  const fg_layout *layout = job->layout;
+  /* The zeros that end a run could reach past the form's last column. */
+  int in_place = job->levels->width == 1;
+  for (int s = layout->first_sparse; s < layout->n_slots; s++)
+    in_place &= !overhangs(layout, &layout->slots[s]);
+  if (in_place) add_leverages_from(job, tile, own, 1, 1, h);
+  if (!in_place) add_leverages_from(job, tile, own, job->levels->width, 0, h);
 }
 
 /* Whether the tile's first level began in an earlier tile, whose sums it then carries on. */
