@@ -57,7 +57,9 @@ cross_blocks <- function(blocks) times_blocks(t_blocks(blocks), blocks)
 
 # `map` times each block.
 map_blocks <- function(map, blocks) {
-  array(map %*% matrix(blocks, ncol(map)), c(nrow(map), dim(blocks)[-1]))
+  product <- map %*% `dim<-`(blocks, c(ncol(map), prod(dim(blocks)[-1])))
+  dim(product) <- c(nrow(map), dim(blocks)[-1])
+  product
 }
 
 # Each block times a diagonal matrix, and plus one.

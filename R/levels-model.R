@@ -35,27 +35,19 @@ level_model <- function(design, engine, response, criterion, session) {
   replace(model, names(changes), changes)
 }
 
-# block_times() for `blocks` whose last repeats for each of `count` levels.
-repeated_times <- function(blocks, x, count) {
-  x <- as.matrix(x)
+# block_times() for `blocks` whose last repeats for each of `count` levels. The product's rows go to
+# their `places`, if given.
+repeated_times <- function(blocks, x, count, places = NULL) {
   last <- blocks[[length(blocks)]]
-  shared <- seq_len(nrow(x) - ncol(last) * count)
-  own <- x[(length(shared) + 1):nrow(x), , drop = FALSE]
-  dim(own) <- c(ncol(last), length(own) / ncol(last))
-  own <- last %*% own
-  dim(own) <- c(nrow(last) * count, ncol(x))
-  rbind(
-    block_times(blocks[-length(blocks)], x[shared, , drop = FALSE]),
-    own
-  )
+  shared <- seq_len(NROW(x) - ncol(last) * count)
+  top <- if (is.matrix(x)) x[shared, , drop = FALSE] else cbind(x[shared])
+  .Call(ffi_map_levels, x, block_times(shared_part(blocks), top), last, count, places)
 }
 
 # From the working basis to gam()'s, and to its order.
 level_coefficients <- function(model, x) {
   layout <- model$layout
-  x <- repeated_times(model$forward, x, layout$count)
-  x[c(layout$shared, layout$columns), ] <- x
-  x
+  repeated_times(model$forward, x, layout$count, c(layout$shared, layout$columns))
 }
 
 # The reverse, for a vector.

@@ -12,7 +12,8 @@ summarise_variables <- function(rows, parsed, data) {
     }
     if (is.character(x) || is.factor(x)) {
       x <- if (is.factor(x)) x else as_factor(x)
-      return(factor(levels(x)[which.max(count_levels(x, rows$threads))], levels = levels(x)))
+      commonest <- which.max(count_levels(x, rows$threads))
+      return(structure(commonest, levels = levels(x), class = "factor"))
     }
     if (is.matrix(x) && ncol(x) > 1 && name %in% all.vars(parsed$parametric[-2])) {
       return(rbind(apply(unname(x), 2, function(x) three_figures(x, rows$threads)[2])))

@@ -289,6 +289,38 @@ static SEXP ffi_times_blocks(SEXP x, SEXP blocks, SEXP n_levels) {
   return result;
 }
 
+/* The rows `top`, and then `map` times each level's rows, which end `x`. Row i goes to places[i],
+   unless that is NULL. */
+static SEXP ffi_map_levels(SEXP x, SEXP top, SEXP map, SEXP n_levels, SEXP places) {
+  const size_t count = Rf_asInteger(n_levels);
+  const size_t rows = Rf_nrows(map);
+  const size_t k = Rf_ncols(map);
+  const size_t shared = Rf_nrows(top);
+  const size_t from_rows = Rf_nrows(x);
+  const size_t to_rows = shared + rows * count;
+  const double *from = ffi_doubles(x, -1);
+  const double *first = ffi_doubles(top, (R_xlen_t)shared * Rf_ncols(x));
+  const double *entries = ffi_doubles(map, -1);
+  const int *at = Rf_isNull(places) ? NULL : ffi_ints(places, (R_xlen_t)to_rows);
+  ffi_require(from_rows >= k * count, "The map does not match the levels.");
+  if (at) ffi_require_range(at, (R_xlen_t)to_rows, 1, (int)to_rows);
+  SEXP result = ffi_new_array((R_xlen_t)to_rows, Rf_ncols(x));
+  for (size_t j = 0; j < (size_t)Rf_ncols(x); j++) {
+    const double *own = from + (j + 1) * from_rows - k * count;
+    double *to = REAL(result) + j * to_rows;
+    size_t row = 0;
+    for (; row < shared; row++) to[at ? (size_t)at[row] - 1 : row] = first[row + j * shared];
+    for (size_t l = 0; l < count; l++, own += k) {
+      for (size_t i = 0; i < rows; i++, row++) {
+        double sum = 0;
+        for (size_t a = 0; a < k; a++) sum += entries[i + a * rows] * own[a];
+        to[at ? (size_t)at[row] - 1 : row] = sum;
+      }
+    }
+  }
+  return result;
+}
+
 static SEXP ffi_block_roots(SEXP blocks, SEXP tolerance) {
   const size_t k = Rf_nrows(blocks);
   ffi_require(ffi_doubles(blocks, -1) && k > 0, "Expected square blocks.");
@@ -324,7 +356,6 @@ static SEXP ffi_numbered(SEXP prefixes, SEXP counts) {
 }
 
 const R_CallMethodDef ffi_levels_entries[] = {
-    FFI_ENTRY(ffi_level_gather, 3), FFI_ENTRY(ffi_level_spread, 3),
-    FFI_ENTRY(ffi_level_times, 4),  FFI_ENTRY(ffi_level_form, 3),
-    FFI_ENTRY(ffi_times_blocks, 3), FFI_ENTRY(ffi_block_roots, 2),
-    FFI_ENTRY(ffi_numbered, 2),     {0}};
+    FFI_ENTRY(ffi_level_gather, 3), FFI_ENTRY(ffi_level_spread, 3), FFI_ENTRY(ffi_level_times, 4),
+    FFI_ENTRY(ffi_level_form, 3),   FFI_ENTRY(ffi_times_blocks, 3), FFI_ENTRY(ffi_map_levels, 5),
+    FFI_ENTRY(ffi_block_roots, 2),  FFI_ENTRY(ffi_numbered, 2),     {0}};

@@ -10,6 +10,9 @@
 typedef struct {
   struct fg_allocation *last;
   int failed;
+  size_t middling; /* the bytes asked for in requests that slabs can serve */
+  char *slab;      /* the unused part of the last one */
+  size_t slab_left;
 } fg_arena;
 
 /* For tests: how many requests have not been freed, and if positive, which one from now will fail.
