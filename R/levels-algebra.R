@@ -23,11 +23,31 @@ level_rows <- function(gram, levels = seq_len(dim(gram$blocks)[3])) {
   gram$values[seq_len(d), d + level_indices(levels, nrow(gram$blocks)), drop = FALSE]
 }
 
+# U' for the U of gather_levels(), or its part for some `levels`.
+loaded_rows <- function(gram, loadings, levels = seq_len(dim(gram$blocks)[3])) {
+  rows <- level_rows(gram, levels)
+  load <- function(loading) times_blocks(rows, t_blocks(pick_blocks(loading, levels)))
+  do.call(rbind, lapply(loadings, load))
+}
+
 level_indices <- function(levels, width) rep((levels - 1L) * width, each = width) + seq_len(width)
 
-# The cross-product of roots B.
-gather_levels <- function(gram, roots, settings) {
-  .Call(ffi_level_gather, gram$values, roots, settings)
+# U'V, where U has the columns P B for each P in the list `left`, and V likewise. V defaults to U.
+gather_levels <- function(gram, left, settings, right = NULL) {
+  .Call(ffi_level_gather, gram$values, left, right, settings)
+}
+
+# U'x for the same U, and `x` with a row for each of the levels' coefficients.
+loaded_times <- function(gram, left, x, settings) {
+  d <- nrow(gram$corner)
+  x <- t(x)
+  do.call(
+    rbind,
+    lapply(left, function(loading) {
+      padded <- rbind(matrix(0, d, nrow(x)), t(times_blocks(x, loading)))
+      gram_times(gram, padded, settings)[seq_len(d), , drop = FALSE]
+    })
+  )
 }
 
 # G x.
@@ -66,6 +86,9 @@ map_blocks <- function(map, blocks) {
 scale_blocks <- function(blocks, diagonal) blocks * rep(diagonal, each = nrow(blocks))
 
 shift_blocks <- function(blocks, diagonal) blocks + c(diag(diagonal, nrow(blocks)))
+
+# Zeros for the rows and columns that are not `kept`.
+mask_blocks <- function(blocks, kept) if (all(kept)) blocks else blocks * c(outer(kept, kept))
 
 block_diagonals <- function(blocks) {
   if (nrow(blocks) == 1) c(blocks) else blocks[c(diag(nrow(blocks))) == 1]

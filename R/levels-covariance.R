@@ -24,7 +24,6 @@ covariance_factor <- function(x, at) {
   places <- covariance_places(x, at)
   width <- nrow(x$columns)
   d <- ncol(x$forward)
-  groups <- middle_groups(x)
   extra <- x$extra %||% matrix(0, d + length(x$columns), 0)
   last <- nrow(x$middle) + seq_len(ncol(extra))
   factor <- matrix(0, nrow(x$middle) + ncol(extra), length(at))
@@ -38,16 +37,8 @@ covariance_factor <- function(x, at) {
 
   own <- places$own[!is_shared]
   levels <- unique((own - 1L) %/% width + 1L)
-  rows <- level_rows(x$gram, levels)
   wanted <- match(own, level_indices(levels, width))
-  for (a in seq_along(groups)) {
-    loaded <- times_blocks(rows, t_blocks(pick_blocks(x$loadings[[a]], levels)))
-    factor[groups[[a]], !is_shared] <- if (identical(wanted, seq_len(ncol(rows)))) {
-      loaded
-    } else {
-      loaded[, wanted]
-    }
-  }
+  factor[seq_len(nrow(x$middle)), !is_shared] <- loaded_rows(x$gram, x$loadings, levels)[, wanted]
   factor[last, !is_shared] <- t(extra[d + own, , drop = FALSE])
   factor
 }
@@ -90,24 +81,23 @@ covariance_diagonal <- function(x) {
 scale_covariance <- function(x, scale) if (is_factored(x)) scale_factors(x, scale) else scale * x
 
 # map x[at, at] map'.
-covariance_sandwich <- function(x, map, at) {
+covariance_sandwich <- function(x, map, at) block_sandwich(list(map), x[at, at, drop = FALSE])
+
+# The covariance of the shared coefficients, followed by sums of the levels'. `weights` has a column
+# for each sum, and its rows are in the order of `layout$columns`.
+summed_covariance <- function(x, layout, weights) {
   if (!is_factored(x)) {
-    return(block_sandwich(list(map), x[at, at, drop = FALSE]))
+    map <- as_dense(list(diag(length(layout$shared)), t(weights)))
+    return(covariance_sandwich(x, map, c(layout$shared, layout$columns)))
   }
-  own <- covariance_places(x, at)$own
-  in_levels <- !is.na(own)
-  # Few rows of a map involve the levels, which have nearly all its columns.
-  touching <- drop(abs(map) %*% in_levels) > 0
-  of_levels <- map[touching, in_levels, drop = FALSE]
-  left <- tcrossprod(covariance_factor(x, at[!in_levels]), map[, !in_levels, drop = FALSE])
-  left[, touching] <- left[, touching] + tcrossprod(covariance_factor(x, at[in_levels]), of_levels)
-  result <- crossprod(left, whole_middle(x) %*% left)
-  if (any(touching)) {
-    spread <- matrix(0, sum(touching), length(x$columns))
-    spread[, own[in_levels]] <- of_levels
-    result[touching, touching] <- result[touching, touching] +
-      tcrossprod(times_blocks(spread, x$block), spread)
+  sums <- loaded_times(x$gram, x$loadings, weights, level_settings(nrow(x$block)))
+  if (!is.null(x$extra)) {
+    sums <- rbind(sums, crossprod(utils::tail(x$extra, nrow(weights), keepnums = FALSE), weights))
   }
+  factor <- cbind(covariance_factor(x, x$shared), sums)
+  result <- crossprod(factor, whole_middle(x) %*% factor)
+  at <- length(x$shared) + seq_len(ncol(weights))
+  result[at, at] <- result[at, at] + times_blocks(t(weights), x$block) %*% weights
   (result + t(result)) / 2
 }
 

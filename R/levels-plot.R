@@ -4,20 +4,20 @@
 # `covariances` names those that are needed.
 collapse_levels <- function(object, covariances) {
   layout <- object$eliminated
-  owner <- seq_along(object$coefficients)
-  for (smooth in object$smooth[layout$smooths]) {
-    owner[smooth$first.para:smooth$last.para] <- smooth$first.para
-  }
-  kept <- unique(owner)
-  owner <- match(owner, kept)
-  map <- matrix(0, length(kept), length(owner))
-  map[cbind(owner, seq_along(owner))] <- replace(object$cmX, layout$shared, 1)
+  firsts <- vapply(object$smooth[layout$smooths], function(smooth) smooth$first.para, 0)
+  order <- order(c(layout$shared, firsts))
+  kept <- c(layout$shared, firsts)[order]
+  # Each coefficient's place in the collapsed fit.
+  owner <- findInterval(seq_along(object$coefficients), kept)
+  in_smooth <- lapply(layout$slots, function(slots) seq_len(nrow(layout$columns)) %in% slots)
+  means <- unname(object$cmX)[layout$columns]
+  weights <- vapply(in_smooth, `*`, means, means)
   fields <- unclass(object)
   fields[c("Vp", "Ve", "Vc", "F", "R", "edf2", "db.drho", "eliminated")] <- NULL
   for (name in intersect(covariances, names(object))) {
-    fields[[name]] <- covariance_sandwich(object[[name]], map, seq_along(owner))
+    fields[[name]] <- summed_covariance(object[[name]], layout, weights)[order, order, drop = FALSE]
   }
-  collapsed <- !kept %in% layout$shared
+  collapsed <- kept %in% firsts
   fields$coefficients <- replace(object$coefficients[kept], collapsed, 1)
   fields$cmX <- replace(object$cmX[kept], collapsed, 1)
   for (name in c("edf", "edf1")) {
@@ -45,12 +45,13 @@ collapse_smooth <- function(position, object) {
   layout <- object$eliminated
   smooth <- layout$stand_ins[[position]]
   columns <- layout$columns[layout$slots[[position]], , drop = FALSE]
+  coefficients <- unname(object$coefficients)
   smooth$collapsed <- list(
     name = layout$name,
     levels = levels(object$model[[layout$name]]),
     first = layout$first[[position]],
-    coefficients = matrix(object$coefficients[columns], nrow(columns)),
-    effects = unname(object$coefficients[sort(columns)])
+    coefficients = matrix(coefficients[columns], nrow(columns)),
+    effects = coefficients[min(columns):max(columns)]
   )
   class(smooth) <- c("fastgam_collapsed", class(smooth))
   smooth

@@ -10,7 +10,7 @@ level_posterior <- function(model, fit) {
   gram <- new_level_gram(fit$gram, settings$width)
   penalty <- split_penalty(model, fit$sp)
   roots <- inverse_roots(shift_blocks(gram$blocks, penalty$level))
-  schur <- gram$corner - gather_levels(gram, roots, settings)
+  schur <- gram$corner - gather_levels(gram, list(roots), settings)
   root <- inverse <- schur
   if (length(schur) > 0) {
     root <- explaining(
@@ -40,7 +40,7 @@ frequentist_factors <- function(post, settings, shared = FALSE, slots = FALSE) {
   own <- post$factors
   inverse <- own$middle
   pulled <- scale_blocks(own$block, sqrt(post$penalty$level * !slots))
-  gathered <- gather_levels(own$gram, t_blocks(pulled), settings)
+  gathered <- gather_levels(own$gram, list(t_blocks(pulled)), settings)
   inner <- post$schur + post$penalty$shared * shared - gathered
   information <- shift_blocks(own$gram$blocks, post$penalty$level * slots)
   list(
@@ -51,8 +51,6 @@ frequentist_factors <- function(post, settings, shared = FALSE, slots = FALSE) {
     tops = list(post$schur, gathered)
   )
 }
-
-middle_groups <- function(factors) spans(rep(nrow(factors$gram$corner), length(factors$loadings)))
 
 # `start` plus the blocks on the diagonal of the levels' rows of U middle V', where V has `others`
 # as loadings.
@@ -124,7 +122,7 @@ corrected_factors <- function(model, fit, post, spread, scale, rho = seq_along(f
 
   d <- nrow(post$root)
   factors$loadings <- c(factors$loadings, lapply(pulled, cross_blocks))
-  gathered <- lapply(pulled, gather_levels, gram = factors$gram, settings = model$algebra)
+  gathered <- lapply(pulled, function(root) gather_levels(factors$gram, list(root), model$algebra))
   factors$tops <- c(list(post$schur), gathered)
   factors$middle <- as_dense(list(factors$middle, diag(0, d * length(touching))))
   whitening <- if (d > 0) gam_whitening(shared_part(model$inverse), post$root) else post$root
@@ -221,7 +219,7 @@ dense_root <- function(model, gram) {
   layout <- model$layout
   inverse <- as_dense(shared_part(model$inverse))
   roots <- inverse_roots(gram$blocks, 1e-13)
-  across <- times_blocks(level_rows(gram), t_blocks(roots))
+  across <- loaded_rows(gram, list(roots))
   p <- length(layout$shared) + length(layout$columns)
   root <- matrix(0, p, p)
   root[block_cells(layout$columns)] <- times_blocks(roots, gram$blocks)

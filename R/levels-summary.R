@@ -110,7 +110,7 @@ zero_test <- function(object, m, rescale) {
   own <- smooth_flags(object, m)
   sampling <- frequentist_factors(layout$post, settings, random$shared, random$slots)
   sampling <- scale_factors(sampling, rescale^(1 + (length(others) > 0)))
-  system <- test_system(layout$post, random, own)
+  system <- test_system(layout$post, random, own, settings)
   df <- if (object$scale.estimated) max(1, round(object$df.residual))
   test <- if (any(own$slots)) level_zero_test else shared_zero_test
   test(object, system, sampling, own, df)
@@ -118,35 +118,45 @@ zero_test <- function(object, m, rescale) {
 
 # The matrix G11 + S1 + G12 S2^-1 G21, where 2 is the `random` terms, with the slots that are not
 # `own` eliminated. Its `corner` keeps the random shared columns, whose diagonal is -S2, so that
-# eliminating those too adds their share.
-test_system <- function(post, random, own) {
+# eliminating those too adds their share. The levels' rows are U `select`, for the U that
+# gather_levels() makes of the `loadings`. Those rows and the `blocks` are zero outside `own`.
+test_system <- function(post, random, own, settings) {
   gram <- post$factors$gram
   penalty <- post$penalty
-  variances <- ifelse(random$slots, 1 / penalty$level, 0)
-  rows <- level_rows(gram)
-  corner <- gram$corner + penalty$shared * !random$shared
-  corner[random$shared, random$shared] <- -penalty$shared[random$shared, random$shared]
+  fixed <- !random$shared
+  identity <- shift_blocks(0 * gram$blocks, 1)
+  corner <- gram$corner + penalty$shared * fixed
+  corner[!fixed, !fixed] <- -penalty$shared[!fixed, !fixed]
   blocks <- shift_blocks(gram$blocks, penalty$level)
+  loadings <- list(identity)
+  select <- diag(length(fixed))
   if (any(random$slots)) {
-    fixed <- !random$shared
-    scaled <- times_blocks(rows[fixed, , drop = FALSE], diag(variances, length(variances)))
-    corner[fixed, fixed] <- corner[fixed, fixed] + tcrossprod(scaled, rows[fixed, , drop = FALSE])
-    rows[fixed, ] <- rows[fixed, ] + times_blocks(scaled, gram$blocks)
-    blocks <- blocks + times_blocks(scale_blocks(gram$blocks, variances), gram$blocks)
+    variances <- ifelse(random$slots, 1 / penalty$level, 0)
+    added <- gather_levels(gram, list(scale_blocks(identity, sqrt(variances))), settings)
+    corner[fixed, fixed] <- corner[fixed, fixed] + added[fixed, fixed]
+    scaled <- scale_blocks(gram$blocks, variances)
+    blocks <- blocks + times_blocks(scaled, gram$blocks)
+    loadings <- list(identity + scaled)
+    if (!all(fixed)) {
+      # The random shared columns keep their rows.
+      loadings <- c(loadings, list(identity))
+      select <- rbind(select * fixed, select * !fixed)
+    }
   }
   rest <- !random$slots & !own$slots
   if (any(rest)) {
-    roots <- inverse_roots(blocks * c(outer(rest, rest)))
-    whitened <- times_blocks(rows, t_blocks(roots))
-    loadings <- times_blocks(roots, blocks)
-    corner <- corner - tcrossprod(whitened)
-    rows <- rows - times_blocks(whitened, loadings)
-    blocks <- blocks - cross_blocks(loadings)
+    roots <- inverse_roots(mask_blocks(blocks, rest))
+    whitened <- lapply(loadings, function(loading) times_blocks(roots, loading))
+    across <- t_blocks(times_blocks(roots, blocks))
+    corner <- corner - crossprod(select, gather_levels(gram, whitened, settings) %*% select)
+    loadings <- Map(function(old, part) old - times_blocks(across, part), loadings, whitened)
+    blocks <- blocks - times_blocks(across, t_blocks(across))
   }
   list(
     corner = corner,
-    rows = rows[, rep_len(own$slots, ncol(rows)), drop = FALSE],
-    blocks = blocks[own$slots, own$slots, , drop = FALSE],
+    loadings = lapply(loadings, `*`, own$slots),
+    select = select,
+    blocks = mask_blocks(blocks, own$slots),
     rest = !own$shared & !(random$shared & diag(penalty$shared) == 0)
   )
 }
@@ -186,52 +196,59 @@ exact_zero_test <- function(b, precision, covariance, df) {
   )
 }
 
+# The precision is the system's blocks less U middle U'.
 level_zero_test <- function(object, system, sampling, own, df) {
   layout <- object$eliminated
-  columns <- layout$columns[own$slots, , drop = FALSE]
-  inverse <- invert_rest(system)
-  b <- unname(object$coefficients[columns]) / sqrt(object$sig2)
-  covariance <- new_level_covariance(
-    sampling,
-    layout,
-    t(as_dense(shared_part(layout$model$inverse)))
-  )
-  if (length(b) <= 500) {
-    precision <- -crossprod(system$rows, inverse %*% system$rows)
-    cells <- block_cells(matrix(seq_along(b), nrow(columns)))
-    precision[cells] <- precision[cells] + system$blocks
-    return(exact_zero_test(b, precision, covariance[c(columns), c(columns)], df))
+  gram <- sampling$gram
+  settings <- level_settings(length(own$slots))
+  middle <- system$select %*% tcrossprod(invert_rest(system), system$select)
+  b <- unname(object$coefficients)[layout$columns] / sqrt(object$sig2)
+  if (sum(own$slots) * layout$count <= 500) {
+    at <- rep_len(own$slots, length(b))
+    rows <- loaded_rows(gram, system$loadings)[, at, drop = FALSE]
+    precision <- -crossprod(rows, middle %*% rows)
+    cells <- block_cells(matrix(seq_len(sum(at)), sum(own$slots)))
+    precision[cells] <- precision[cells] + system$blocks[own$slots, own$slots, ]
+    forward <- t(as_dense(shared_part(layout$model$inverse)))
+    covariance <- new_level_covariance(sampling, layout, forward)
+    columns <- layout$columns[at]
+    return(exact_zero_test(b[at], precision, covariance[columns, columns], df))
   }
-  pull <- system$rows %*% b
-  statistic <- sum(times_blocks(rbind(b), system$blocks) * b) - sum(pull * inverse %*% pull)
-
-  # The product whose eigenvalues matter is blocks + crossprod(first, second).
-  left <- covariance_factor(covariance, columns)
-  right <- sampling$middle %*% left
-  block <- sampling$block[own$slots, own$slots, , drop = FALSE]
-  pulled <- times_blocks(system$rows, block) + tcrossprod(system$rows, left) %*% right
-  first <- rbind(times_blocks(left, system$blocks), system$rows)
-  second <- rbind(right, -inverse %*% pulled)
-  moments <- power_traces(times_blocks(system$blocks, block), first, second)
+  pull <- loaded_times(gram, system$loadings, cbind(b), settings)
+  statistic <- sum(times_blocks(rbind(b), system$blocks) * b) - sum(pull * middle %*% pull)
   list(
     statistic = statistic,
     rank = level_rank(layout$post, own$slots),
-    p = three_moment_tail(statistic, moments, df)
+    p = three_moment_tail(statistic, power_traces(system, middle, sampling, settings), df)
   )
 }
 
-# The traces of the first three powers of blocks + crossprod(first, second).
-power_traces <- function(blocks, first, second) {
-  once <- times_blocks(second, blocks)
-  plain <- tcrossprod(second, first)
-  through <- tcrossprod(once, first)
+# The traces of the first three powers of the precision times the sampling covariance. With
+# D - U N U' for the one and C + V M V' for the other, that is D C + [D V, U] joint [V, C U]'.
+power_traces <- function(system, middle, sampling, settings) {
+  each_by <- function(blocks, loadings) lapply(loadings, function(own) times_blocks(blocks, own))
+  blocks <- times_blocks(system$blocks, sampling$block)
+  first <- c(each_by(system$blocks, sampling$loadings), system$loadings)
+  second <- c(sampling$loadings, each_by(sampling$block, system$loadings))
+  gathered <- list(gather_levels(sampling$gram, second, settings, first))
+  for (power in 1:2) {
+    first <- each_by(blocks, first)
+    gathered[[power + 1]] <- gather_levels(sampling$gram, second, settings, first)
+  }
+  v <- seq_len(nrow(sampling$middle))
+  u <- length(v) + seq_len(nrow(middle))
+  joint <- as_dense(list(sampling$middle, -middle))
+  joint[u, v] <- -middle %*% t(gathered[[1]][v, u, drop = FALSE]) %*% sampling$middle
+
+  plain <- joint %*% gathered[[1]]
+  through <- joint %*% gathered[[2]]
   squares <- times_blocks(blocks, blocks)
   c(
     sum(block_diagonals(blocks), diag(plain)),
     sum(block_diagonals(squares), 2 * diag(through), plain * t(plain)),
     sum(
       squares * t_blocks(blocks),
-      3 * sum(times_blocks(once, blocks) * first),
+      3 * joint * t(gathered[[3]]),
       (3 * through + plain %*% plain) * t(plain)
     )
   )
@@ -256,13 +273,13 @@ three_moment_tail <- function(statistic, moments, df) {
 # The rank of the `slots`' columns, less what they share with the unpenalised ones.
 level_rank <- function(post, slots) {
   gram <- post$factors$gram
-  roots <- inverse_roots(gram$blocks * c(outer(slots, slots)), 1e-10)
+  roots <- inverse_roots(mask_blocks(gram$blocks, slots), 1e-10)
   null <- diag(post$penalty$shared) == 0
   rank <- sum(block_diagonals(roots) > 0)
   if (!any(null)) {
     return(rank)
   }
-  inside <- gather_levels(gram, roots, level_settings(length(slots)))[null, null]
+  inside <- gather_levels(gram, list(roots), level_settings(length(slots)))[null, null]
   whitening <- solve(chol(gram$corner[null, null]))
   shares <- eigen(crossprod(whitening, inside %*% whitening), symmetric = TRUE)$values
   rank - sum(shares > 1 - 1e-9)

@@ -16,14 +16,16 @@ static fg_level_shape shape_of(SEXP matrix, SEXP settings) {
   return (fg_level_shape){shared, width, (Rf_ncols(matrix) - shared) / width};
 }
 
-static const double *blocks_of(SEXP blocks, fg_level_shape shape) {
-  return ffi_doubles(blocks, (R_xlen_t)shape.width * shape.width * shape.n_levels);
+static R_xlen_t blocks_size(fg_level_shape shape) {
+  return (R_xlen_t)shape.width * shape.width * shape.n_levels;
 }
 
-/* The data of each of a list of arrays of one `length`. */
-static const double **each_of(SEXP list, R_xlen_t length) {
-  const double **data = (const double **)R_alloc(Rf_length(list) + 1, sizeof(double *));
-  for (int a = 0; a < Rf_length(list); a++) data[a] = ffi_doubles(VECTOR_ELT(list, a), length);
+/* The data of a list of `count` arrays, all of one `length`. */
+static const double **each_of(SEXP list, size_t count, R_xlen_t length) {
+  ffi_require(TYPEOF(list) == VECSXP && count > 0 && (size_t)Rf_length(list) == count,
+              "The loadings are malformed.");
+  const double **data = (const double **)R_alloc(count, sizeof(double *));
+  for (size_t a = 0; a < count; a++) data[a] = ffi_doubles(VECTOR_ELT(list, (R_xlen_t)a), length);
   return data;
 }
 
@@ -34,13 +36,13 @@ typedef struct {
   size_t n_totals;
 } strips_call;
 
-static fg_arena *begin_strips(strips_call *c, fg_level_shape shape, SEXP settings,
+static fg_arena *begin_strips(strips_call *c, fg_level_shape shape, SEXP settings, int n_buffers,
                               size_t n_totals) {
   const fg_kernels *simd = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
   const int threads = (int)ffi_number(settings, "threads");
   ffi_begin(&c->call, R_NilValue);
   c->n_totals = n_totals;
-  c->strips = fg_strips_new(shape, simd, threads, 3, n_totals, &c->call.arena);
+  c->strips = fg_strips_new(shape, simd, threads, n_buffers, n_totals, &c->call.arena);
   return &c->call.arena;
 }
 
@@ -60,31 +62,51 @@ static fg_strip_map map_from(const double *from, size_t ld, int depth, fg_level_
 
 typedef struct {
   fg_level_shape shape;
-  const double *matrix, *roots;
+  size_t count;
+  const double *matrix;
+  const double **left, **right; /* the latter is NULL if they are the same */
 } gather_task;
 
 static void gather_strip(const void *data, const fg_strip *strip, double *totals) {
   const gather_task *t = data;
-  double *rows = fg_strip_buffer(strip, 0);
-  fg_strip_load(strip, t->shape, t->roots + fg_strip_blocks(strip, t->shape), t->matrix, rows);
-  strip->kernels->add_cross(rows, rows, strip->count * t->shape.width, fg_shape_pitch(t->shape), 1,
-                            totals);
+  const size_t at = fg_strip_blocks(strip, t->shape);
+  const size_t pitch = fg_shape_pitch(t->shape);
+  for (size_t a = 0; a < t->count; a++)
+    fg_strip_load(strip, t->shape, t->left[a] + at, t->matrix, fg_strip_buffer(strip, a));
+  for (size_t b = 0; b < t->count; b++) {
+    double *right = fg_strip_buffer(strip, t->right ? t->count : b);
+    if (t->right) fg_strip_load(strip, t->shape, t->right[b] + at, t->matrix, right);
+    for (size_t a = t->right ? 0 : b; a < t->count; a++) {
+      strip->kernels->add_cross(right, fg_strip_buffer(strip, a), strip->count * t->shape.width,
+                                (int)pitch, !t->right && a == b,
+                                totals + (a + b * t->count) * pitch * pitch);
+    }
+  }
 }
 
-/* The cross-product of roots B, where B has the levels' rows of the shared columns. */
-static SEXP ffi_level_gather(SEXP matrix, SEXP roots, SEXP settings) {
+/* U'V, where U has the columns left[[a]] B for each a in turn, and B has the levels' rows of the
+   shared columns. V is the same for `right`, or is U if that is NULL. */
+static SEXP ffi_level_gather(SEXP matrix, SEXP left, SEXP right, SEXP settings) {
   const fg_level_shape shape = shape_of(matrix, settings);
   const size_t pitch = fg_shape_pitch(shape);
   const size_t d = shape.shared;
-  const gather_task t = {shape, ffi_doubles(matrix, -1), blocks_of(roots, shape)};
-  double *totals = (double *)R_alloc(pitch * pitch, sizeof(double));
+  const size_t count = Rf_length(left);
+  const size_t n_totals = count * count * pitch * pitch;
+  const gather_task t = {shape, count, ffi_doubles(matrix, -1),
+                         each_of(left, count, blocks_size(shape)),
+                         Rf_isNull(right) ? NULL : each_of(right, count, blocks_size(shape))};
+  double *totals = (double *)R_alloc(n_totals, sizeof(double));
   strips_call call;
-  begin_strips(&call, shape, settings, pitch * pitch);
+  begin_strips(&call, shape, settings, (int)count + 1, n_totals);
   finish_strips(&call, gather_strip, &t, totals);
-  SEXP result = ffi_new_array(shape.shared, shape.shared);
-  for (size_t j = 0; j < d; j++)
-    memcpy(REAL(result) + j * d, totals + j * pitch, sizeof(double) * d);
-  fg_mirror(d, REAL(result), 0);
+  SEXP result = ffi_new_array((R_xlen_t)(count * d), (int)(count * d));
+  for (size_t j = 0; j < count * d; j++) {
+    for (size_t a = 0; a < count; a++) {
+      memcpy(REAL(result) + (a + j * count) * d,
+             totals + ((a + j / d * count) * pitch + j % d) * pitch, sizeof(double) * d);
+    }
+  }
+  if (!t.right) fg_mirror(count * d, REAL(result), 0);
   return result;
 }
 
@@ -136,22 +158,20 @@ static int is_zero(const double *a, size_t n, size_t ld) {
    The M_ab make up the symmetric `middle`. */
 static SEXP ffi_level_spread(SEXP matrix, SEXP parts, SEXP settings) {
   const fg_level_shape shape = shape_of(matrix, settings);
-  SEXP start = ffi_field(parts, "start");
   const size_t d = shape.shared;
   const size_t count = Rf_length(ffi_field(parts, "left"));
   const size_t side = count * d;
   const double *middle = ffi_doubles(ffi_field(parts, "middle"), (R_xlen_t)(side * side));
-  ffi_require((size_t)Rf_length(ffi_field(parts, "right")) == count, "The loadings do not pair.");
   SEXP result = PROTECT(Rf_alloc3DArray(REALSXP, shape.width, shape.width, shape.n_levels));
   spread_task t = {.shape = shape,
                    .count = count,
                    .matrix = ffi_doubles(matrix, -1),
-                   .start = blocks_of(start, shape),
-                   .left = each_of(ffi_field(parts, "left"), XLENGTH(start)),
-                   .right = each_of(ffi_field(parts, "right"), XLENGTH(start)),
+                   .start = ffi_doubles(ffi_field(parts, "start"), blocks_size(shape)),
+                   .left = each_of(ffi_field(parts, "left"), count, blocks_size(shape)),
+                   .right = each_of(ffi_field(parts, "right"), count, blocks_size(shape)),
                    .out = REAL(result)};
   strips_call call;
-  fg_arena *arena = begin_strips(&call, shape, settings, 0);
+  fg_arena *arena = begin_strips(&call, shape, settings, 3, 0);
   t.middles = fg_take(arena, count * count, sizeof *t.middles);
   for (size_t b = 0; t.middles && b < count; b++) {
     for (size_t a = 0; a <= b; a++) {
@@ -192,12 +212,12 @@ static SEXP ffi_level_times(SEXP matrix, SEXP blocks, SEXP x, SEXP settings) {
   times_task t = {.shape = shape,
                   .count = count,
                   .matrix = ffi_doubles(matrix, -1),
-                  .blocks = blocks_of(blocks, shape),
+                  .blocks = ffi_doubles(blocks, blocks_size(shape)),
                   .x = ffi_doubles(x, (R_xlen_t)(p * count)),
                   .out = REAL(result)};
   double *totals = (double *)R_alloc(pitch * count + 1, sizeof(double));
   strips_call call;
-  fg_arena *arena = begin_strips(&call, shape, settings, pitch * count);
+  fg_arena *arena = begin_strips(&call, shape, settings, 1, pitch * count);
   t.shared = map_from(t.x, p, (int)count, shape, arena).values;
   finish_strips(&call, times_strip, &t, totals);
   for (size_t j = 0; j < count; j++)
@@ -251,20 +271,20 @@ static SEXP ffi_level_form(SEXP matrix, SEXP parts, SEXP settings) {
   const double *weights =
       ffi_doubles(ffi_field(parts, "weights"), (R_xlen_t)(q * count * shape.shared));
   const double *shared = ffi_doubles(corner, (R_xlen_t)(q * q));
-  ffi_require(count > 0, "A form needs loadings.");
   SEXP result = PROTECT(ffi_new_array(fg_shape_rows(raw), (int)fg_shape_column(raw, raw.n_levels)));
   form_task t = {.shape = shape,
                  .raw = raw,
                  .count = count,
                  .matrix = ffi_doubles(matrix, -1),
-                 .own = blocks_of(own, raw),
-                 .loadings = each_of(loadings, (R_xlen_t)raw.width * shape.width * shape.n_levels),
+                 .own = ffi_doubles(own, blocks_size(raw)),
+                 .loadings =
+                     each_of(loadings, count, (R_xlen_t)raw.width * shape.width * shape.n_levels),
                  .out = REAL(result)};
   memset(t.out, 0, sizeof(double) * fg_shape_offset(raw, 0));
   for (size_t j = 0; j < q; j++)
     memcpy(t.out + j * fg_shape_rows(raw), shared + j * q, sizeof(double) * q);
   strips_call call;
-  fg_arena *arena = begin_strips(&call, fg_shape_union(shape, raw), settings, 0);
+  fg_arena *arena = begin_strips(&call, fg_shape_union(shape, raw), settings, 3, 0);
   t.weights = fg_take(arena, count, sizeof *t.weights);
   for (size_t a = 0; t.weights && a < count; a++)
     t.weights[a] = map_from(weights + a * q * shape.shared, q, shape.shared, raw, arena);
@@ -356,6 +376,6 @@ static SEXP ffi_numbered(SEXP prefixes, SEXP counts) {
 }
 
 const R_CallMethodDef ffi_levels_entries[] = {
-    FFI_ENTRY(ffi_level_gather, 3), FFI_ENTRY(ffi_level_spread, 3), FFI_ENTRY(ffi_level_times, 4),
+    FFI_ENTRY(ffi_level_gather, 4), FFI_ENTRY(ffi_level_spread, 3), FFI_ENTRY(ffi_level_times, 4),
     FFI_ENTRY(ffi_level_form, 3),   FFI_ENTRY(ffi_times_blocks, 3), FFI_ENTRY(ffi_map_levels, 5),
     FFI_ENTRY(ffi_block_roots, 2),  FFI_ENTRY(ffi_numbered, 2),     {0}};

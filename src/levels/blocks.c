@@ -59,6 +59,22 @@ void fg_blocks_times(size_t count, size_t rows, size_t k, const double *a, const
   fg_blocks_times_any(count, rows, k, k, a, b, k * k, out);
 }
 
+static inline __attribute__((always_inline)) void times_sized(size_t count, size_t rows, size_t k,
+                                                              size_t columns, const double *a,
+                                                              const double *b, size_t step,
+                                                              double *restrict out) {
+  for (size_t l = 0; l < count; l++, a += rows * k, b += step) {
+    for (size_t j = 0; j < columns; j++, out += rows) {
+      for (size_t i = 0; i < rows; i++) {
+        double sum = 0;
+#pragma GCC unroll 8
+        for (size_t m = 0; m < k; m++) sum += a[i + m * rows] * b[m + j * k];
+        out[i] = sum;
+      }
+    }
+  }
+}
+
 void fg_blocks_times_any(size_t count, size_t rows, size_t k, size_t columns, const double *a,
                          const double *b, size_t step, double *out) {
   if (rows * k * columns == 1 && step == 1) {
@@ -66,15 +82,12 @@ void fg_blocks_times_any(size_t count, size_t rows, size_t k, size_t columns, co
     for (size_t l = 0; l < count; l++) out[l] = a[l] * b[l];
     return;
   }
-  for (size_t l = 0; l < count; l++, a += rows * k, b += step) {
-    for (size_t j = 0; j < columns; j++, out += rows) {
-      for (size_t i = 0; i < rows; i++) {
-        double sum = 0;
-        for (size_t m = 0; m < k; m++) sum += a[i + m * rows] * b[m + j * k];
-        out[i] = sum;
-      }
-    }
+  /* The commonest widths get loops of their own, which unroll. */
+#pragma GCC unroll 8
+  for (size_t width = 1; width <= 8; width++) {
+    if (k == width) times_sized(count, rows, width, columns, a, b, step, out);
   }
+  if (k > 8) times_sized(count, rows, k, columns, a, b, step, out);
 }
 
 void fg_blocks_add_sandwich(size_t count, size_t k, const double *a, const double *m,

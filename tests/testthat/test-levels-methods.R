@@ -121,16 +121,32 @@ test_that("three moments give a large term's p-value", {
   d <- simulate_data(2500)
   d$id <- gl(510, 1, 2500)
   d$y <- d$y + 0.1 * sin(as.integer(d$id))
-  fit <- fastgam(
-    y ~ s(x, k = 5) + s(id, bs = "re") + s(id, z, bs = "re"),
-    data = d,
-    sp = c(-1, 30, 10)
+  compare <- function(formula, data, sp, large) {
+    fit <- fastgam(formula, data = data, sp = sp)
+    found <- summary(fit)$s.table
+    expected <- mgcv::summary.gam(fit)$s.table
+    expect_equal(found[, -4], expected[, -4], tolerance = 1e-6)
+    expect_gt(min(expected[large, 4]), 1e-3)
+    expect_lt(max(abs(found[, 4] - expected[, 4])), 1e-3)
+  }
+  compare(
+    y ~ s(x, k = 5) + s(g, bs = "re") + s(id, bs = "re") + s(id, z, bs = "re"),
+    d,
+    sp = c(-1, 20, 30, 10),
+    large = 3:4
   )
-  found <- summary(fit)$s.table
-  expected <- mgcv::summary.gam(fit)$s.table
-  expect_equal(found[, -4], expected[, -4], tolerance = 1e-6)
-  expect_gt(min(expected[-1, 4]), 1e-3)
-  expect_lt(max(abs(found[, 4] - expected[, 4])), 1e-3)
+  # With no shared columns.
+  d$y <- d$y - mean(d$y)
+  compare(y ~ 0 + s(id, bs = "re") + s(id, z, bs = "re"), d, sp = c(30, 10), large = 1:2)
+})
+
+test_that("coefficients have ordinary names, whatever the label", {
+  d <- stats::setNames(subjects[c("y", "x", "id")], c("y", "x", "unit\u00e9"))
+  terms <- c("s(x, k = 4)", sprintf("s(`%s`, bs = 're')", names(d)[3]))
+  skip_if_not(l10n_info()[["UTF-8"]])
+  fit <- fastgam(reformulate(terms, "y"), data = d, control = eliminating())
+  own <- paste0(fit$smooth[[2]]$label, ".", seq_len(nlevels(subjects$id)))
+  expect_identical(names(coef(fit)), c("(Intercept)", paste0("s(x).", 1:3), own))
 })
 
 test_that("plots show what plot.gam() shows", {
