@@ -48,8 +48,28 @@ void fg_divide_by_upper(int n, const double *triangle, int rows, double *b) {
   if (n > 0) divide_rows("N", n, triangle, n, rows, b, rows);
 }
 
+/* Each panel takes its share from all those before it. Threads would spend the time waiting. */
+static int small_cholesky(int n, double *a) {
+  const fg_cuts cuts = fg_cut(n, n <= SMALL ? SMALL : 48);
+  for (int j = 0; j < cuts.count; j++) {
+    const int left = j * cuts.step;
+    const int width = fg_span_of(cuts, j);
+    const int rest = n - left - width;
+    double *corner = a + (size_t)left * (n + 1);
+    int info = 0;
+    if (j > 0)
+      fg_product_tile(&(fg_product){"NT", left, -1, 1, a, a, a, n, n, n}, left, n - left, left,
+                      width);
+    F77_CALL(dpotrf)("L", &width, corner, &n, &info FCONE);
+    if (info != 0) return 0;
+    if (rest > 0) divide_tile("T", width, corner, n, rest, corner + width, n);
+  }
+  return 1;
+}
+
 int fg_cholesky(int n, double *a) {
-  const fg_cuts cuts = fg_cut(n, n > 4 * SMALL || n <= SMALL ? SMALL : SMALL / 2);
+  if (n <= 4 * SMALL) return small_cholesky(n, a);
+  const fg_cuts cuts = fg_cut(n, SMALL);
   for (int j = 0; j < cuts.count; j++) {
     const int width = fg_span_of(cuts, j);
     const int rest = n - j * cuts.step - width;

@@ -31,7 +31,7 @@ static inline int fg_span_of(fg_cuts cuts, int index) {
 static inline int fg_tile_side(int size) { return size > 1000 ? 256 : 128; }
 
 /* The threads for work of one step on each entry of a square matrix. */
-static inline int fg_sweep_threads(size_t size) { return fg_algebra_threads((int64_t)size / 128); }
+static inline int fg_sweep_threads(size_t size) { return fg_algebra_threads((int64_t)size / 256); }
 
 /* Among `count` lines that lie `step` apart, of `length` entries that lie `deeper` apart: how many
    entries are zero at the start of every line, and where the last that is not zero ends. */
