@@ -24,8 +24,15 @@ typedef struct {
   int64_t *strides; /* of the rows from which each outer parameter takes its rates */
 } workspace;
 
+static void take_levels(void *owner, int first, int count) {
+  const workspace *w = owner;
+  fg_system *system = w->pirls->expansion.system;
+  const fg_criterion *c = &w->pirls->criterion;
+  system->table->take_levels(system, c->model->n_outer, c->parts, w->grams, first, count);
+}
+
 /* For `count` smoothing parameters from `first`. */
-static fg_status rates_by_formula(const workspace *w, size_t first, int count) {
+static fg_status rates_by_formula(workspace *w, size_t first, int count) {
   fg_pirls *pirls = w->pirls;
   const fg_criterion *c = &pirls->criterion;
   const fg_design *design = pirls->model->design;
@@ -35,7 +42,10 @@ static fg_status rates_by_formula(const workspace *w, size_t first, int count) {
   /* Both results are linear in J, so inflating it inflates them. */
   for (size_t i = 0; i < p * count; i++)
     pirls->vectors[2 * p + i] = w->inflation * c->jacobian[first * p + i];
+  /* The traces need each level's rates for every parameter at once. */
+  const fg_level_sink sink = {take_levels, w};
   fg_pass pass = {.mode = FG_CURVATURE,
+                  .sink = count == pirls->model->n_outer ? &sink : NULL,
                   .stride = w->stride,
                   .form = pirls->raw_matrix,
                   .grams = w->grams + first * fg_matrix_size(design)};

@@ -50,6 +50,13 @@ static inline size_t fg_matrix_size(const fg_design *design) {
   return (size_t)fg_matrix_rows(design) * design->columns;
 }
 
+/* Takes the columns of Gram matrices that belong to `count` levels from `first`. They lie where the
+   first levels' would, and the levels come in order. */
+typedef struct {
+  void (*take)(void *owner, int first, int count);
+  void *owner;
+} fg_level_sink;
+
 /* One sweep over the rows. Apart from `outputs` the results are sums, so passes over disjoint
    rows add. Matrices are column-major, in host memory, and vectors have design->columns.
 
@@ -72,6 +79,9 @@ typedef struct {
   int n_coef;
   const double *coef;
   const double *form; /* the symmetric A of the leverages x'Ax, or NULL */
+  /* Unless it is NULL, a back end may choose to hand every level's part of `grams` to this, a batch
+     at a time, so that most of that memory is never touched. */
+  const fg_level_sink *sink;
 
   /* Set by fg_pass_shape(). */
   fg_rows rows; /* all but its arrays */

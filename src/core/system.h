@@ -27,7 +27,6 @@ typedef struct {
      `raw_grams` is NULL, B_j also includes its matrix j, and it is spoiled. */
   void (*traces)(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
                  double *single, double *pairs);
-
   /* For GCV: tr(A G), and the same traces with one A replaced by A G A. */
   double (*edf)(fg_system *system);
   void (*edf_traces)(fg_system *system, int count, const fg_penalty *parts, double *single,
@@ -36,6 +35,11 @@ typedef struct {
   /* The derivative in G of the log determinant, which is A, or under GCV of the edf: in the raw
      basis, for a pass's leverages. */
   void (*raw_form)(fg_system *system, double *raw);
+
+  /* NULL without levels. It takes a batch of them, as an fg_level_sink does, for the next call of
+     traces(). If it has been given all, that reads only the shared columns of `raw_grams`. */
+  void (*take_levels)(fg_system *system, int count, const fg_penalty *parts,
+                      const double *raw_grams, int first_level, int n_levels);
 } fg_system_table;
 
 /* The first member of each implementation's state. */

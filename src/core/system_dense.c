@@ -163,8 +163,8 @@ static void raw_form(fg_system *base, double *raw) {
 }
 
 fg_system *fg_dense_system_new(const fg_model *model, fg_arena *arena) {
-  static const fg_system_table table = {load,    gram,   diagonal, multiply,   factor,  solve,
-                                        log_det, traces, edf,      edf_traces, raw_form};
+  static const fg_system_table table = {load,    gram,   diagonal, multiply,   factor,   solve,
+                                        log_det, traces, edf,      edf_traces, raw_form, NULL};
   dense_system *system = fg_take(arena, 1, sizeof *system);
   if (!system) return NULL;
   const size_t p = model->p;

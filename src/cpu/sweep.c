@@ -62,7 +62,9 @@ static int64_t chunk_edge(const fg_sweep *sweep, int64_t position) {
   const fg_level_job *levels = sweep->levels;
   if (position >= sweep->pass->count) return sweep->pass->count;
   if (!levels || !levels->starts) return position;
-  return levels->starts[sweep->layout->margins[levels->margin].basis.level[position] - 1];
+  const int64_t first = sweep->pass->first;
+  const int level = sweep->layout->margins[levels->margin].basis.level[first + position] - 1;
+  return levels->starts[level] - first;
 }
 
 static void run_chunk(const fg_sweep *sweep, fg_tile *tile, int64_t from, int64_t to,

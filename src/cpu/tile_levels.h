@@ -303,7 +303,8 @@ FG_ROW void sum_flat_levels(const fg_level_job *at, const fg_tile *tile, const o
   const size_t rows = at->rows;
   const size_t width = at->width;
   const int *columns = own->columns + flat.top;
-  const double *last = gram + (columns[flat.count - 1] + width) * rows;
+  const size_t skipped = at->skipped * width;
+  const double *last = gram + (columns[flat.count - 1] - skipped + width) * rows;
   double *spare = tile->spare;
   double *weights = tile->weights;
   for (size_t a = 0; a < width; a++) {
@@ -312,7 +313,7 @@ FG_ROW void sum_flat_levels(const fg_level_job *at, const fg_tile *tile, const o
       weights[a * FG_FLAT_ROWS + r] = w[r] * z[r * own->pitch];
   }
   for (int from = 0; from < flat.count; from = *ends++, resumes = 0) {
-    double *column = gram + columns[from] * rows;
+    double *column = gram + (columns[from] - skipped) * rows;
     for (size_t a = 0; a < width; a++, column += rows) {
       double *out = column + flat.pitch <= last ? column : spare;
       for (size_t j = 0; j < rows; j += 8) __builtin_prefetch(column + LEVELS_AHEAD * rows + j, 1);

@@ -40,6 +40,8 @@ static void trace_strip(const void *data, const fg_strip *strip, double *totals)
   double *blocks = fg_strip_buffer(strip, 2);
   double *loadings = fg_strip_buffer(strip, 3);
   double *single = totals + m * s->pitch * s->pitch;
+  fg_strip in_batch = *strip;
+  in_batch.first -= t->skipped;
   fg_strip_load(strip, s->shape, inverses, s->gram, loadings);
   for (size_t j = 0; j < m; j++) {
     double *y = fg_strip_buffer(strip, SPARE_BUFFERS + BUFFERS_PER_PART * j);
@@ -48,8 +50,8 @@ static void trace_strip(const void *data, const fg_strip *strip, double *totals)
     memset(blocks, 0, sizeof(double) * strip->count * k * k);
     if (t->in) {
       const fg_level_shape raw = s->to_working.from;
-      fg_change_load(&s->to_working, strip, t->in + j * fg_shape_offset(raw, raw.n_levels), spare,
-                     rows);
+      fg_change_load(&s->to_working, &in_batch, t->in + j * fg_shape_offset(raw, raw.n_levels),
+                     spare, rows);
       fg_strip_get_blocks(strip, s->shape, rows, blocks);
     }
     add_penalty(s, strip, t->parts[j].diagonal, blocks);
@@ -72,6 +74,22 @@ static void trace_strip(const void *data, const fg_strip *strip, double *totals)
   }
 }
 
+void fg_take_levels(fg_system *system, int count, const fg_penalty *parts, const double *raw_grams,
+                    int first_level, int n_levels) {
+  level_system *s = (level_system *)system;
+  const size_t n_totals = trace_totals(s->pitch, count);
+  const task t = {
+      .system = s, .in = raw_grams, .count = count, .skipped = first_level, .parts = parts};
+  fg_strips batch = s->strips;
+  batch.first_level = first_level;
+  batch.n_levels = n_levels;
+  invert(s);
+  for (int j = 0; j < count; j++) s->touches[j] = raw_grams || parts[j].extent > s->shape.shared;
+  fg_strips_run(&batch, trace_strip, &t, n_totals, first_level == 0 ? s->trace_sums : s->totals);
+  for (size_t i = 0; first_level > 0 && i < n_totals; i++) s->trace_sums[i] += s->totals[i];
+  s->taken = first_level + n_levels;
+}
+
 void fg_level_traces(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
                      double *single, double *pairs) {
   level_system *s = (level_system *)system;
@@ -79,16 +97,12 @@ void fg_level_traces(fg_system *system, int count, const fg_penalty *parts, doub
   const size_t d = s->shape.shared;
   const size_t m = count;
   const int n = (int)d;
-  invert(s);
+  if (s->taken < s->shape.n_levels)
+    fg_take_levels(system, count, parts, raw_grams, 0, s->shape.n_levels);
+  s->taken = 0;
+  const double *of_levels = s->trace_sums + m * s->pitch * s->pitch;
   for (size_t j = 0; j < m; j++) {
-    s->touches[j] = raw_grams || parts[j].extent > n;
-  }
-  fg_strips_run(&s->strips, trace_strip,
-                &(task){.system = s, .in = raw_grams, .count = count, .parts = parts},
-                trace_totals(s->pitch, m), s->totals);
-  const double *of_levels = s->totals + m * s->pitch * s->pitch;
-  for (size_t j = 0; j < m; j++) {
-    double *cross = s->totals + j * s->pitch * s->pitch;
+    double *cross = s->trace_sums + j * s->pitch * s->pitch;
     double *product = s->products + j * d * d;
     memset(s->square, 0, sizeof(double) * d * d);
     if (raw_grams)

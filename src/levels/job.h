@@ -15,11 +15,12 @@ typedef struct {
   int n_levels, width;
   int rows;       /* of a matrix: the pooled design's columns */
   size_t columns; /* of the whole design */
-  /* A pass with scores or Gram matrices covers all of an engine whose rows are in order of level,
-     level l starting at starts[l]. */
+  /* A pass with scores or Gram matrices runs on an engine whose rows are in order of level, level l
+   * starting at starts[l]. It covers all of them, or on the CPU a batch of whole levels. */
   const int64_t *starts;
   const double *coef, *form;
   double *scores, *grams;
+  int skipped; /* the levels before a batch, for which `grams` has no columns */
 } fg_level_job;
 
 /* The first of a level's columns, counting levels from 0. */

@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+#include "cpu/backend.h"
+
+/* The entries of Gram matrices in a batch, which should stay in the last-level cache. */
+enum { BATCH_ENTRIES = 1 << 21 };
+
 /* Copies the top `length` entries of `count` columns. */
 static void copy_columns(const double *from, size_t from_ld, double *to, size_t to_ld,
                          size_t length, size_t count) {
@@ -9,14 +14,15 @@ static void copy_columns(const double *from, size_t from_ld, double *to, size_t 
     memcpy(to + j * to_ld, from + j * from_ld, sizeof(double) * length);
 }
 
-static void clear_empty_levels(const fg_pass *pass, const fg_level_job *job) {
-  for (int l = 0; l < job->n_levels; l++) {
+static void clear_empty_levels(const fg_pass *pass, const fg_level_job *job, int end) {
+  for (int l = job->skipped; l < end; l++) {
     if (job->starts[l] < job->starts[l + 1]) continue;
     const size_t column = fg_level_column(job, l);
     for (size_t k = 0; k < (size_t)pass->n_scores; k++)
       memset(job->scores + k * job->columns + column, 0, sizeof(double) * job->width);
+    const size_t place = fg_level_column(job, l - job->skipped);
     for (size_t k = 0; k < (size_t)pass->n_grams; k++)
-      memset(job->grams + (k * job->columns + column) * job->rows, 0,
+      memset(job->grams + (k * job->columns + place) * job->rows, 0,
              sizeof(double) * job->width * job->rows);
   }
 }
@@ -33,6 +39,40 @@ static fg_status use_sorted(const fg_sorted *sorted, fg_pass *pass, fg_arena *ar
   pass->table = table;
   pass->first = 0;
   pass->stride = 1;
+  return FG_OK;
+}
+
+static void add_to(double *sum, const double *part, size_t count) {
+  for (size_t i = 0; i < count; i++) sum[i] += part[i];
+}
+
+/* A GPU would be sent every level's coefficients and form with each batch. */
+static int suits_batches(const fg_engine *engine, const fg_pass *pass) {
+  return pass->sink && engine->backend == &fg_cpu_backend && pass->n_grams > 0 &&
+         pass->n_sums + pass->n_table == 0;
+}
+
+/* The pooled results start as zeros. */
+static fg_status run_batches(fg_arena *arena, fg_engine *engine, fg_context *context,
+                             const fg_pass *pooled, fg_level_job job, fg_pooled_run *run) {
+  const size_t q = job.rows;
+  const int most = (int)(BATCH_ENTRIES / (q * job.width * pooled->n_grams)) + 1;
+  const int batches = (job.n_levels - 1) / most + 1;
+  fg_pass batch = *pooled;
+  batch.scores = fg_doubles(arena, q * pooled->n_scores);
+  batch.grams = fg_doubles(arena, q * q * pooled->n_grams);
+  FG_TRY(fg_arena_status(arena));
+  for (int64_t i = 1; i <= batches; i++) {
+    const int end = (int)(job.n_levels * i / batches);
+    batch.first = job.starts[job.skipped];
+    batch.count = job.starts[end] - batch.first;
+    clear_empty_levels(&batch, &job, end);
+    FG_TRY(run(engine, context, &batch, &job));
+    add_to(pooled->scores, batch.scores, q * pooled->n_scores);
+    add_to(pooled->grams, batch.grams, q * q * pooled->n_grams);
+    pooled->sink->take(pooled->sink->owner, job.skipped, end - job.skipped);
+    job.skipped = end;
+  }
   return FG_OK;
 }
 
@@ -71,9 +111,13 @@ static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
     FG_TRY(use_sorted(sorted, &pooled, arena));
     engine = &sorted->engine;
     job.starts = sorted->starts;
-    clear_empty_levels(pass, &job);
   }
-  FG_TRY(run(engine, context, &pooled, &job));
+  if (suits_batches(engine, pass)) {
+    FG_TRY(run_batches(arena, engine, context, &pooled, job, run));
+  } else {
+    if (job.starts) clear_empty_levels(pass, &job, job.n_levels);
+    FG_TRY(run(engine, context, &pooled, &job));
+  }
   copy_columns(pooled.scores, q, pass->scores, job.columns, shared, pass->n_scores);
   copy_columns(pooled.grams, q * q, pass->grams, q * job.columns, q * shared, pass->n_grams);
   return FG_OK;

@@ -32,6 +32,8 @@ typedef struct {
   int *penalised;
   int *touches; /* whether each part of a trace has entries for the levels */
   int inverted;
+  int taken; /* how many levels the next traces have in `trace_sums` */
+  double *trace_sums;
   fg_edf_work edf;
   double *totals, *vectors, *products, *square, *scratch;
 } level_system;
@@ -41,6 +43,7 @@ typedef struct {
   const double *in;
   double *out;
   int count;
+  int skipped; /* the levels for which `in` has no columns */
   const fg_penalty *parts;
 } task;
 
@@ -64,7 +67,9 @@ static inline size_t trace_totals(size_t pitch, size_t count) {
   return count * (pitch * pitch + 1 + count);
 }
 
-/* As core/system.h's `traces`. */
+/* As core/system.h's `take_levels` and `traces`. */
+void fg_take_levels(fg_system *system, int count, const fg_penalty *parts, const double *raw_grams,
+                    int first_level, int n_levels);
 void fg_level_traces(fg_system *system, int count, const fg_penalty *parts, double *raw_grams,
                      double *single, double *pairs);
 /* The entries of the inverse that a row can meet, in the raw basis. */

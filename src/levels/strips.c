@@ -101,12 +101,12 @@ void fg_strips_run(const fg_strips *strips, fg_strip_work *work, const void *tas
   const size_t each = strips->levels_each;
   FG_PARALLEL_FOR(strips->threads, schedule(dynamic))
   for (int part = 0; part < strips->parts; part++) {
-    const size_t end = (size_t)strips->n_levels * (part + 1) / strips->parts;
-    fg_strip strip = {.kernels = strips->kernels,
-                      .first = (size_t)strips->n_levels * part / strips->parts,
-                      .buffers = strips->buffers +
-                                 strips->buffer_size * strips->n_buffers * fg_thread_index(),
-                      .buffer_size = strips->buffer_size};
+    const size_t end = strips->first_level + (size_t)strips->n_levels * (part + 1) / strips->parts;
+    fg_strip strip = {
+        .kernels = strips->kernels,
+        .first = strips->first_level + (size_t)strips->n_levels * part / strips->parts,
+        .buffers = strips->buffers + strips->buffer_size * strips->n_buffers * fg_thread_index(),
+        .buffer_size = strips->buffer_size};
     memset(strips->shares + part * pitch, 0, sizeof(double) * n_totals);
     for (; strip.first < end; strip.first += each) {
       strip.count = (int)(end - strip.first < each ? end - strip.first : each);

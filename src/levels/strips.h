@@ -35,7 +35,8 @@ static inline size_t fg_shape_offset(fg_level_shape shape, size_t level) {
 typedef struct {
   const fg_level_kernels *kernels;
   int threads, parts;
-  int n_levels, levels_each;
+  int first_level, n_levels; /* those to run over */
+  int levels_each;
   int n_buffers;
   size_t buffer_size;
   double *buffers, *shares;

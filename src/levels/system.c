@@ -173,6 +173,7 @@ fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
                                         .solve = solve,
                                         .log_det = log_det,
                                         .traces = fg_level_traces,
+                                        .take_levels = fg_take_levels,
                                         .edf = edf,
                                         .edf_traces = edf_traces,
                                         .raw_form = raw_form};
@@ -209,6 +210,7 @@ fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
                      .penalised = fg_take(arena, d, sizeof(int)),
                      .touches = fg_take(arena, m, sizeof(int)),
                      .totals = fg_doubles(arena, trace_totals(pitch, m)),
+                     .trace_sums = fg_doubles(arena, trace_totals(pitch, m)),
                      .vectors = fg_doubles(arena, pitch * m),
                      .products = fg_doubles(arena, d * d * m),
                      .square = fg_doubles(arena, d * d),

@@ -194,6 +194,18 @@ test_that("any number of threads gives the same bits, and any instruction set ag
   }
 })
 
+test_that("the Hessian is the same from batches of levels as from all at once", {
+  d <- simulate_subjects(40000, 8000, binomial())
+  formula <- y ~ s(x, k = 12, bs = "cr") +
+    s(u, k = 20, bs = "cr") +
+    s(id, bs = "re") +
+    s(id, z, bs = "re")
+  # These matrices need two batches. Passes that go through shards are never cut into any.
+  batched <- fastgam(formula, binomial(), d, device = "cpu")
+  whole <- fastgam(formula, binomial(), split(d, gl(2, 20000)), device = "cpu")
+  expect_equal(batched$outer.info$hess, whole$outer.info$hess, tolerance = 1e-6)
+})
+
 test_that("a subsample finds the start when levels have many rows", {
   d <- simulate_subjects(70000, 12, poisson())
   fit <- fastgam(y ~ s(x, bs = "cr") + s(id, bs = "re"), poisson(), d, control = eliminating())
