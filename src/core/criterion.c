@@ -57,6 +57,13 @@ static void set_outer(fg_criterion *c, const double *outer) {
   }
 }
 
+/* With levels a product with G is dear, so it is taken as H less the penalty. */
+static double movement_of_step(const fg_criterion *c) {
+  if (c->model->design->n_levels > 0) return c->decrement - fg_penalty_form(&c->penalty, c->step);
+  fg_system_multiply(c->expansion->system, c->step, c->work);
+  return fg_dot(c->model->p, c->step, c->work);
+}
+
 int fg_criterion_value(fg_criterion *c, const double *outer) {
   const fg_model *model = c->model;
   const fg_expansion *at = c->expansion;
@@ -71,8 +78,7 @@ int fg_criterion_value(fg_criterion *c, const double *outer) {
   for (int i = 0; i < p; i++) c->step[i] = c->work[i] = score[i] - c->work[i];
   fg_system_solve(at->system, 1, c->step);
   c->decrement = fg_dot(p, c->step, c->work);
-  fg_system_multiply(at->system, c->step, c->work);
-  c->movement = fg_dot(p, c->step, c->work);
+  c->movement = movement_of_step(c);
   for (int i = 0; i < p; i++) c->beta[i] = at->beta[i] + c->step[i];
   c->deviance = at->deviance + c->theta_change - 2 * fg_dot(p, score, c->step) + c->movement;
   /* Negative weights can make G indefinite. */

@@ -112,7 +112,7 @@ static fg_status run_in(fg_arena *arena, fg_engine *engine, fg_context *context,
     engine = &sorted->engine;
     job.starts = sorted->starts;
   }
-  if (suits_batches(engine, pass)) {
+  if (job.starts && suits_batches(engine, pass)) {
     FG_TRY(run_batches(arena, engine, context, &pooled, job, run));
   } else {
     if (job.starts) clear_empty_levels(pass, &job, job.n_levels);
