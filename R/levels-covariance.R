@@ -58,13 +58,19 @@ pick_levels <- function(x, levels) {
 
 whole_middle <- function(x) as_dense(list(x$middle, diag(NCOL(x$extra) * !is.null(x$extra))))
 
+# The levels' rows of `extra`.
+own_extra <- function(x) {
+  d <- nrow(x$gram$corner)
+  x$extra[(d + 1):nrow(x$extra), , drop = FALSE]
+}
+
 # The blocks on the diagonal.
 covariance_blocks <- function(x, settings = level_settings(nrow(x$block))) {
   blocks <- spread_factors(x, x$block, x$loadings, settings)
   if (is.null(x$extra)) {
     return(blocks)
   }
-  own <- t(x$extra[nrow(x$gram$corner) + seq_len(nrow(blocks) * dim(blocks)[3]), , drop = FALSE])
+  own <- t(own_extra(x))
   blocks + cross_blocks(array(own, c(nrow(own), dim(blocks)[-1])))
 }
 
@@ -92,7 +98,7 @@ summed_covariance <- function(x, layout, weights) {
   }
   sums <- loaded_times(x$gram, x$loadings, weights, level_settings(nrow(x$block)))
   if (!is.null(x$extra)) {
-    sums <- rbind(sums, crossprod(utils::tail(x$extra, nrow(weights), keepnums = FALSE), weights))
+    sums <- rbind(sums, crossprod(own_extra(x), weights))
   }
   factor <- cbind(covariance_factor(x, x$shared), sums)
   result <- crossprod(factor, whole_middle(x) %*% factor)
@@ -118,10 +124,7 @@ level_form <- function(factors, shared_map, level_map, settings) {
   )
   form <- .Call(ffi_level_form, factors$gram$values, parts, settings)
   if (!is.null(extra)) {
-    own <- times_blocks(
-      t(factors$extra[d + seq_len(nrow(factors$extra) - d), , drop = FALSE]),
-      t(level_map)
-    )
+    own <- times_blocks(t(own_extra(factors)), t(level_map))
     rows <- seq_len(nrow(extra))
     columns <- nrow(extra) + seq_len(ncol(own))
     form[rows, columns] <- form[rows, columns] + extra %*% own

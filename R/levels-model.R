@@ -35,6 +35,11 @@ level_model <- function(design, engine, response, criterion, session) {
   replace(model, names(changes), changes)
 }
 
+# A model's maps without the last, which is one level's: as a list, and as a matrix.
+shared_part <- function(blocks) blocks[-length(blocks)]
+
+shared_matrix <- function(blocks) as_dense(shared_part(blocks))
+
 # block_times() for `blocks` whose last repeats for each of `count` levels. The product's rows go to
 # their `places`, if given.
 repeated_times <- function(blocks, x, count, places = NULL) {
@@ -85,7 +90,7 @@ raw_covariance <- function(model, post) {
   }
   level_form(
     post$factors,
-    as_dense(shared_part(model$maps)),
+    shared_matrix(model$maps),
     model$maps[[length(model$maps)]],
     model$algebra
   )

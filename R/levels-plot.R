@@ -4,7 +4,7 @@
 # `covariances` names those that are needed.
 collapse_levels <- function(object, covariances) {
   layout <- object$eliminated
-  firsts <- vapply(object$smooth[layout$smooths], function(smooth) smooth$first.para, 0)
+  firsts <- first_columns(object$smooth[layout$smooths])
   order <- order(c(layout$shared, firsts))
   kept <- c(layout$shared, firsts)[order]
   # Each coefficient's place in the collapsed fit.

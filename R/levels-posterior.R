@@ -88,8 +88,6 @@ influence_diagonal <- function(model, factors) {
   diagonal
 }
 
-shared_part <- function(blocks) blocks[-length(blocks)]
-
 scale_factors <- function(factors, scale) {
   factors$block <- scale * factors$block
   factors$middle <- scale * factors$middle
@@ -145,7 +143,7 @@ mix_changes <- function(changes, covariance) {
 }
 
 reported_covariance <- function(factors, model) {
-  forward <- recentre_shared(model, as_dense(shared_part(model$forward)))
+  forward <- recentre_shared(model, shared_matrix(model$forward))
   covariance <- new_level_covariance(factors, model$layout, forward)
   if (model$layout$dense) as.matrix(covariance) else covariance
 }
@@ -195,9 +193,9 @@ level_covariance_fields <- function(model, fit, post, scale) {
 
 # A G, which is I - A S.
 dense_influence <- function(model, post) {
-  forward <- as_dense(shared_part(model$forward))
+  forward <- shared_matrix(model$forward)
   layout <- model$layout
-  inverse <- as_dense(shared_part(model$inverse))
+  inverse <- shared_matrix(model$inverse)
   covariance <- new_level_covariance(post$factors, layout, forward)
   left <- covariance_factor(covariance, seq_len(nrow(covariance)))
   right <- 0 * left
@@ -217,7 +215,7 @@ dense_influence <- function(model, post) {
 # A matrix whose cross-product is G.
 dense_root <- function(model, gram) {
   layout <- model$layout
-  inverse <- as_dense(shared_part(model$inverse))
+  inverse <- shared_matrix(model$inverse)
   roots <- inverse_roots(gram$blocks, 1e-13)
   across <- loaded_rows(gram, list(roots))
   p <- length(layout$shared) + length(layout$columns)

@@ -2,7 +2,7 @@
 
 # The position of a smooth among the fit's eliminated ones, or NA.
 eliminated_position <- function(object, smooth) {
-  starts <- vapply(object$smooth[object[["eliminated"]]$smooths], function(own) own$first.para, 0)
+  starts <- first_columns(object$smooth[object[["eliminated"]]$smooths])
   match(smooth$first.para, starts)
 }
 

@@ -34,9 +34,9 @@ level_summary <- function(object, dispersion, freq, test_zeros, ...) {
   # The other tests read only the cross-product of each smooth's own columns of R.
   root <- gram_root(as_dense(list(layout$post$factors$gram$corner, diag(1))))
   collapsed$R <- matrix(0, length(collapsed$edf) + 1, length(collapsed$edf))
-  own <- vapply(collapsed$smooth[layout$smooths], function(smooth) smooth$first.para, 0)
+  own <- first_columns(collapsed$smooth[layout$smooths])
   collapsed$R[seq_len(nrow(root)), -own] <- root[, -ncol(root), drop = FALSE] %*%
-    as_dense(shared_part(layout$model$inverse))
+    shared_matrix(layout$model$inverse)
   result <- mgcv::summary.gam(collapsed, dispersion, freq, re.test = FALSE, ...)
 
   covariance <- label_covariance(if (freq) object$Ve else object$Vp, names(object$edf))
@@ -87,7 +87,7 @@ add_zero_tests <- function(result, object, rescale, as_f) {
 # Flags the working `shared` columns and the level `slots` of the smooths numbered in `which`.
 smooth_flags <- function(object, which) {
   layout <- object$eliminated
-  starts <- vapply(object$smooth[which], function(smooth) smooth$first.para, 0)
+  starts <- first_columns(object$smooth[which])
   pieces <- column_spans(shared_part(layout$model$inverse))
   own <- vapply(pieces, function(at) any(layout$shared[at] %in% starts), NA)
   list(
@@ -209,7 +209,7 @@ level_zero_test <- function(object, system, sampling, own, df) {
     precision <- -crossprod(rows, middle %*% rows)
     cells <- block_cells(matrix(seq_len(sum(at)), sum(own$slots)))
     precision[cells] <- precision[cells] + system$blocks[own$slots, own$slots, ]
-    forward <- t(as_dense(shared_part(layout$model$inverse)))
+    forward <- t(shared_matrix(layout$model$inverse))
     covariance <- new_level_covariance(sampling, layout, forward)
     columns <- layout$columns[at]
     return(exact_zero_test(b[at], precision, covariance[columns, columns], df))

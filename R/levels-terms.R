@@ -128,6 +128,8 @@ level_layout <- function(design, eliminated, grouping, frame) {
   )
 }
 
+first_columns <- function(smooths) vapply(smooths, function(smooth) smooth$first.para, 0)
+
 widen_smooths <- function(smooths, layout, levels) {
   smooths[layout$smooths] <- Map(
     function(smooth, first, slots) {

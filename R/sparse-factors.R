@@ -10,9 +10,7 @@ as_general_sparse <- function(x, name) {
   }
   # General comes first, or a nearly symmetric matrix would be made symmetric.
   x <- methods::as(methods::as(methods::as(x, "generalMatrix"), "CsparseMatrix"), "dMatrix")
-  if (!all(is.finite(x@x))) {
-    abort("data", "`%s` has missing or infinite values.", name)
-  }
+  check_finite_values(x@x, name, 1)
   x
 }
 
@@ -77,7 +75,7 @@ read_sparse_factors <- function(qr, scale = rep(1, ncol(qr@R))) {
   r <- Matrix::t(Matrix::t(qr@R)[, seq_len(n), drop = FALSE])
   r@Dimnames <- list(NULL, NULL)
   norms <- sqrt(Matrix::colSums(r^2))
-  if (!all(is.finite(norms), is.finite(qr@beta))) {
+  if (!all(is.finite(c(norms, qr@beta, sum(qr@V@x))))) {
     abort("data", "The QR factors have missing or infinite values.")
   }
   r <- Matrix::triu(scale_sparse_columns(r, ifelse(norms > 0, 1 / norms, 0)))

@@ -12,9 +12,7 @@ penalized_solve_sparse <- function(X, y, S, weights, device, threads) {
     abort("argument", "`X` has no columns.")
   }
   y <- as_right_hand_sides(y, "y", nrow(x))
-  if (!all(is.finite(y))) {
-    abort("data", "`y` has missing or infinite values.")
-  }
+  check_finite_values(y, "y", settings$threads)
   if (!is.null(weights)) {
     roots <- sqrt(as_row_weights(weights, nrow(x)))
     x@x <- x@x * roots[x@i + 1L]

@@ -193,9 +193,6 @@ run_sparse_solve <- function(handle, b, settings) {
 # change to their meaning must go with a new tag in src/ffi_sparse.c.
 analyse_sparse <- function(factors, precision) {
   position <- order(factors$order)
-  if (!is.finite(sum(factors$qr@V@x))) {
-    abort("data", "The QR factors have missing or infinite values.")
-  }
   request <- list(
     v = compressed_columns(factors$qr@V),
     beta = factors$qr@beta,

@@ -21,7 +21,7 @@ typedef struct {
   int *firsts;     /* [margin][row] */
   double *radial;  /* [FG_WIDEST][centre] */
   double *inputs;  /* y, prior, trials, offset, leverage, the linear predictors, then any table */
-  /* For levels: see tile_levels.h. */
+  /* For levels: see tile_level_rows.h and tile_level_sums.h. */
   double *flat; /* [FG_FLAT_ROWS][fg_flat_pitch()], then room for a run or a group to overhang */
   double *own;  /* [row][own column], and room for a run likewise */
   double *spare, *weights; /* one flat row; [own column][FG_FLAT_ROWS] */

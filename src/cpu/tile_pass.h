@@ -2,7 +2,7 @@
 #ifndef FG_TILE_PASS_H
 #define FG_TILE_PASS_H
 
-#include "tile_levels.h"
+#include "tile_level_sums.h"
 
 /* The shared headers use what vector.h defines. */
 #include "modes.h"

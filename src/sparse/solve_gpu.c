@@ -1,7 +1,7 @@
 /* The factors stay on the device. A batch of right-hand sides costs one upload, one launch of
    inst/kernels/sparse.cu and one download. */
-#include "cuda/gpu.h"
 #include "cuda/modules.h"
+#include "cuda/scratch.h"
 #include "solve.h"
 
 enum { ALIGNMENT = 256, BATCH_BYTES = 1 << 30, ENOUGH_BLOCKS = 128, SECTOR_BYTES = 32 };
@@ -74,18 +74,12 @@ static fg_status upload(const fg_sparse_qr *qr, fg_resident_qr *resident, int th
   return up.status;
 }
 
-static fg_status enter(const fg_cuda_options *options, fg_context *context) {
-  FG_TRY(fg_gpu_find(options->home, context));
-  return fg_gpu_enter(context);
-}
-
 fg_status fg_sparse_upload(const fg_sparse_qr *qr, fg_resident_qr *resident, int threads,
                            const fg_cuda_options *options, fg_context *context) {
   if (resident->memory) return FG_OK;
-  FG_TRY(enter(options, context));
-  const fg_status status = upload(qr, resident, threads, options, context);
-  fg_gpu_leave();
-  return status;
+  fg_scratch scratch;
+  FG_TRY(fg_scratch_begin(&scratch, options->home, threads, context));
+  return fg_scratch_end(&scratch, upload(qr, resident, threads, options, context));
 }
 
 void fg_sparse_release(fg_resident_qr *resident) {
@@ -118,8 +112,13 @@ static batch_layout lay_out(const fg_sparse_qr *qr, const fg_sparse_problem *pro
 }
 
 static fg_status solve_batches(fg_sparse_qr qr, const fg_sparse_problem *problem,
-                               batch_layout batch, char *memory, void *kernel,
-                               fg_context *context) {
+                               const fg_cuda_options *options, fg_scratch *scratch) {
+  fg_context *context = scratch->context;
+  batch_layout batch = lay_out(&qr, problem);
+  void *kernel = NULL;
+  FG_TRY(load_solver(qr.single, options, context, &kernel));
+  char *memory = fg_scratch_take(scratch, batch.bytes, 1);
+  FG_TRY(scratch->status);
   void *b = memory + batch.b;
   void *x = memory + batch.x;
   void *y = memory + batch.y;
@@ -145,15 +144,7 @@ static fg_status solve_batches(fg_sparse_qr qr, const fg_sparse_problem *problem
 
 fg_status fg_sparse_solve_gpu(const fg_resident_qr *resident, const fg_sparse_problem *problem,
                               const fg_cuda_options *options, fg_context *context) {
-  const batch_layout batch = lay_out(&resident->qr, problem);
-  void *kernel = NULL;
-  void *memory = NULL;
-  FG_TRY(enter(options, context));
-  fg_status status = load_solver(resident->qr.single, options, context, &kernel);
-  if (status == FG_OK) status = fg_gpu_allocate(context, batch.bytes, &memory);
-  if (status == FG_OK)
-    status = solve_batches(resident->qr, problem, batch, memory, kernel, context);
-  fg_gpu_free(memory);
-  fg_gpu_leave();
-  return status;
+  fg_scratch scratch;
+  FG_TRY(fg_scratch_begin(&scratch, options->home, problem->threads, context));
+  return fg_scratch_end(&scratch, solve_batches(resident->qr, problem, options, &scratch));
 }
