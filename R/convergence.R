@@ -7,6 +7,10 @@ probability_links <- c("logit", "probit", "cloglog", "cauchit")
 is_separated <- function(sums, model, fit, family) {
   many <- sums[["adrift"]] > model$n_used / 10
   decisive <- sums[["adrift_leverage"]] > 0.2
+  if (family$object$link[1] == "cauchit" && is_at_rest(fit) && sums[["deviance"]] > 2 * log(2)) {
+    # In so heavy a tail any steep curve has such rows. Less deviance allows no wrong row.
+    return(FALSE)
+  }
   if (family$distribution %in% c("binomial", "poisson", "negative binomial", "tweedie")) {
     return(family$link != "power" && (many || decisive))
   }
@@ -18,6 +22,14 @@ is_separated <- function(sums, model, fit, family) {
     model$scale > 0 &&
     (many || (decisive && fit$gram[1] > 1e-3 * model$n_used))
 }
+
+# Working columns have a mean square of 1, so a large variance means that the rows which bear on a
+# coefficient have no weight left. One outlier can do that too, but then the steps come to an end.
+is_jointly_separated <- function(model, fit, covariance) {
+  model$separable && !is_at_rest(fit) && any(diag(covariance)[rowSums(model$penalties) == 0] > 1e3)
+}
+
+is_at_rest <- function(fit) fit$converged && !fit$adrift
 
 # The optimiser stops when the fitted means do. Estimates that are on their way to infinity, or
 # whose deviance has overflowed, have not converged for all that.

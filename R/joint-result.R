@@ -32,14 +32,12 @@ joint_fit_fields <- function(engine, design, model, fit, response, family, predi
     eta <- do.call(joint_predictors, c(list(engine), predictors))
     joint_row_fields(response, eta, family, overall, session)
   }
-  # Working columns have a mean square of 1, so such a variance means that rows have no weight left.
-  separated <- model$separable && any(diag(post$covariance)[rowSums(model$penalties) == 0] > 1e3)
   fields <- c(
     found[names(found) != "loglik"],
     shared_fields(engine, design, model, fit, post, response, 1, session),
     list(family = family, aic = 2 * (sum(post$edf) - found$loglik))
   )
-  with_verdict(fields, separated)
+  with_verdict(fields, is_jointly_separated(model, fit, post$covariance))
 }
 
 # The fields that come from the rows, and their `loglik`.

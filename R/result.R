@@ -128,13 +128,13 @@ criterion_fields <- function(model, fit) {
     reml.scale = if (model$method == "GCV.Cp") NA_real_ else exp(fit$log_scale),
     optimizer = c("outer", "newton"),
     iter = fit$passes,
-    converged = fit$converged,
+    converged = is_at_rest(fit),
     boundary = fit$boundary,
     outer.info = if (length(fit$gradient) > 0) {
       list(
-        conv = if (fit$converged) {
+        conv = if (is_at_rest(fit)) {
           "full convergence"
-        } else if (fit$boundary) {
+        } else if (fit$boundary || fit$adrift) {
           "step failed"
         } else {
           "iteration limit reached"

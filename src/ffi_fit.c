@@ -88,9 +88,9 @@ static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   ffi_require(fg_n_theta(&model) == 0 || fg_n_theta(&model) == engine.data.family.n_theta,
               "The model's theta is not the family's.");
 
-  const char *names[] = {"beta",      "outer",     "gram",      "jacobian",   "gradient",
-                         "hessian",   "criterion", "log_scale", "iterations", "passes",
-                         "converged", "boundary",  ""};
+  const char *names[] = {
+      "beta",      "outer",      "gram",   "jacobian",  "gradient", "hessian", "criterion",
+      "log_scale", "iterations", "passes", "converged", "boundary", "adrift",  ""};
   SEXP result = PROTECT(Rf_mkNamed(VECSXP, names));
   fg_fit fit = {.beta = copy_into(result, 0, ffi_field(description, "beta"), model.p),
                 .outer = copy_into(result, 1, ffi_field(description, "outer"), model.n_outer),
@@ -109,6 +109,7 @@ static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   SET_VECTOR_ELT(result, 9, Rf_ScalarInteger(fit.passes));
   SET_VECTOR_ELT(result, 10, Rf_ScalarLogical(fit.converged));
   SET_VECTOR_ELT(result, 11, Rf_ScalarLogical(fit.boundary));
+  SET_VECTOR_ELT(result, 12, Rf_ScalarLogical(fit.adrift));
   UNPROTECT(1);
   return result;
 }

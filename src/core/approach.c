@@ -50,12 +50,14 @@ static fg_status approach_on(fg_fitter *f, int64_t stride, const double *beta, c
   }
 }
 
-fg_status fg_approach(fg_fitter *f, const double *beta, const double *outer) {
+fg_status fg_approach(fg_fitter *f, int64_t stride, const double *beta, const double *outer) {
   const fg_model *model = f->pirls.model;
   const fg_criterion *c = &f->pirls.criterion;
   const double *theta = outer + model->n_rho;
-  if (f->control->stride > 1 && !model->constant_weights) {
-    FG_TRY(approach_on(f, f->control->stride, beta, theta, outer));
+  f->pirls.has_gram = f->pirls.coasting = 0;
+  f->most_weight = 0;
+  if (stride > 1 && !model->constant_weights) {
+    FG_TRY(approach_on(f, stride, beta, theta, outer));
     return approach_on(f, 1, c->beta, c->outer + model->n_rho, outer);
   }
   if (fg_n_theta(model) > 0 || fg_is_joint(model)) return approach_on(f, 1, beta, theta, outer);

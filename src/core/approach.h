@@ -4,7 +4,8 @@
 
 #include "fitter.h"
 
-/* Leaves an expansion on all the rows, from the starting values `beta` and `outer`. */
-fg_status fg_approach(fg_fitter *f, const double *beta, const double *outer);
+/* Leaves an expansion on all the rows, from the starting values `beta` and `outer`, by way of the
+ * subsample that `stride` picks. */
+fg_status fg_approach(fg_fitter *f, int64_t stride, const double *beta, const double *outer);
 
 #endif

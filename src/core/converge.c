@@ -6,7 +6,10 @@
 #include "exact.h"
 
 /* After this many frozen searches the rows' curvature evidently matters. */
-enum { FROZEN_ITERATIONS = 6, MAX_RETREATS = 25 };
+enum { FROZEN_ITERATIONS = 6, MAX_RETREATS = 25, MAX_ADRIFT_ROUNDS = 5 };
+/* Past this the rounds are following log|H| down to a point where the coefficients' optimum
+   vanishes. The criterion has no minimum there. */
+static const double MOST_EXCESS = 5;
 
 /* Halves the last move in rho until the true criterion is no worse than before it. */
 static fg_status accept(fg_fitter *f, int *retreats) {
@@ -17,9 +20,11 @@ static fg_status accept(fg_fitter *f, int *retreats) {
     const double margin = 10 * (fg_value_doubt(f) + f->best_doubt) + 1e-6 + 1e-11 * fabs(c->value);
     if (m == 0 || f->pirls.stuck || fg_has_collapsed(f) || c->value <= f->best_value + margin)
       break;
+    f->careful = 1;
     for (int j = 0; j < m; j++) f->trial[j] = (c->outer[j] + f->best_outer[j]) / 2;
     FG_TRY(fg_move_to(f, f->trial));
   }
+  memcpy(f->best_beta, f->pirls.expansion.beta, sizeof(double) * c->model->p);
   memcpy(f->best_outer, c->outer, sizeof(double) * m);
   /* After coasting, the first value may hide a long step in a few rows, and rho has little left to
      move. So it is not held against the second. */
@@ -32,11 +37,7 @@ static fg_status exact_newton_step(fg_fitter *f, double *gain) {
   fg_criterion *c = &f->pirls.criterion;
   fg_criterion_derivatives(c);
   FG_TRY(fg_add_row_curvature(&f->pirls, 1));
-  if (!fg_has_adjoint(&f->pirls)) {
-    fg_secant_from_all(&f->secant, c);
-  } else if (c->model->method == FG_GCV) {
-    fg_secant_from_last(&f->secant, c);
-  }
+  if (!fg_has_adjoint(&f->pirls) || c->model->method == FG_GCV) fg_secant_correct(&f->secant, c);
   FG_TRY(fg_search_direction(&f->search, c, gain));
   for (int j = 0; j < f->pirls.model->n_outer; j++)
     f->trial[j] = c->outer[j] + f->search.direction[j];
@@ -63,40 +64,65 @@ static fg_status extrapolate(fg_fitter *f) {
   return usable ? fg_move_to(f, f->trial) : FG_OK;
 }
 
-fg_status fg_converge(fg_fitter *f, fg_fit *fit) {
-  int careful = 0;
+static int has_converged(const fg_fitter *f, double gain) {
+  const fg_criterion *c = &f->pirls.criterion;
+  /* A row that is about to lose its weight makes a narrow minimum, where a slope gains little. */
+  for (int j = 0; f->careful && j < c->model->n_rho; j++) {
+    if (f->search.direction[j] != 0 && fabs(c->gradient[j]) > 1e-2) return 0;
+  }
+  return fg_step_movement(f) < f->tolerance && gain < 1e-5 && fg_step_in_few_rows(f) < 1e-3 &&
+         (!fg_saturated_is_stale(f, 1e-4) || fg_step_in_theta(f) > 1e-4);
+}
+
+/* Each step of a fit that is adrift takes H nearer to singularity, so roughly right has to do. */
+static int has_drifted_enough(const fg_fitter *f, int rounds) {
+  return rounds >= MAX_ADRIFT_ROUNDS || (fg_step_movement(f) < 1e-2 && fg_step_in_theta(f) < 1e-3 &&
+                                         !fg_saturated_is_stale(f, 1e-4));
+}
+
+static fg_status run_rounds(fg_fitter *f, fg_fit *fit) {
   int frozen_rounds = 0;
+  int adrift_rounds = 0;
   int routs = 0;
 
   f->best_value = f->drift = INFINITY;
   fg_secant_forget(&f->secant);
   while (fit->iterations < f->control->max_iterations) {
     int retreats = 0;
-    int moved = 0;
     double gain = 0;
+    f->careful |= frozen_rounds >= FROZEN_ITERATIONS;
     FG_TRY(accept(f, &retreats));
-    const int adrift = fg_is_adrift(f);
+    fit->adrift = fg_is_adrift(f);
     fit->iterations++;
     if (f->pirls.stuck || fg_has_collapsed(f)) break;
-    careful |= retreats > 0 || frozen_rounds >= FROZEN_ITERATIONS;
-    FG_TRY(careful ? exact_newton_step(f, &gain) : frozen_search(f, &gain));
+    FG_TRY(f->careful ? exact_newton_step(f, &gain) : frozen_search(f, &gain));
     frozen_rounds += fg_step_in_theta(f) < 0.3;
-    const int still = fg_step_movement(f) < f->tolerance && gain < 1e-5;
-    if ((still || (adrift && fg_step_movement(f) < 1e-2 && fg_step_in_theta(f) < 1e-3)) &&
-        (!fg_saturated_is_stale(f, 1e-4) || (still && fg_step_in_theta(f) > 1e-4))) {
-      fit->converged = 1;
-      break;
-    }
+    adrift_rounds += fit->adrift;
+    fit->converged = fit->adrift ? has_drifted_enough(f, adrift_rounds) : has_converged(f, gain);
+    if (fit->converged || (f->careful && fg_excess_trace(&f->pirls.criterion) > MOST_EXCESS)) break;
     /* Back where it was and still no better: the old value was wrong, which may happen once. */
     if (retreats == MAX_RETREATS && ++routs > 1) break;
-    if (!careful) FG_TRY(extrapolate(f));
+    if (!f->careful) FG_TRY(extrapolate(f));
     /* Slow steps show that X'WX has changed enough to need another round anyway. */
-    if (!careful && fg_can_coast(&f->pirls))
+    if (!f->careful && fg_can_coast(&f->pirls))
       FG_TRY(fg_coast(f, 3 * fg_step_change(f), 0.02, f->tolerance / 10));
-    FG_TRY(fg_take_step(f, &moved));
+    FG_TRY(fg_follow_search(f));
   }
   fit->boundary = f->pirls.confined && !fit->converged;
   return FG_OK;
+}
+
+fg_status fg_converge(fg_fitter *f, fg_fit *fit) {
+  for (;;) {
+    const fg_status status = run_rounds(f, fit);
+    if (status != FG_NUMERICAL || f->pirls.confined || !isfinite(f->best_value)) return status;
+    /* H has become singular. From the last sound point, careful rounds may avoid that. If they do
+       not, that point shows the user more than an error would. */
+    f->pirls.coasting = 0;
+    FG_TRY(fg_pirls_begin(&f->pirls, 1, f->best_beta, f->safe_beta, f->best_outer));
+    if (f->careful) return FG_OK;
+    f->careful = 1;
+  }
 }
 
 fg_status fg_converge_from_within(fg_fitter *f, fg_fit *fit) {
@@ -105,7 +131,7 @@ fg_status fg_converge_from_within(fg_fitter *f, fg_fit *fit) {
   const double *outer = fit->outer;
   for (size_t i = 0; i < sizeof barriers / sizeof *barriers; i++) {
     f->pirls.barrier = barriers[i];
-    fit->iterations = fit->converged = 0;
+    fit->iterations = fit->converged = f->careful = 0;
     FG_TRY(fg_pirls_begin(&f->pirls, 1, beta, f->safe_beta, outer));
     FG_TRY(fg_converge(f, fit));
     beta = f->pirls.expansion.beta;

@@ -5,11 +5,11 @@
 #include "dense.h"
 
 /* The adjoint's share of the gradient shrinks as n grows, so on large data one pass serves. */
-static fg_status refresh_adjoint(fg_fitter *f) {
+static fg_status refresh_adjoint(fg_fitter *f, int always) {
   fg_criterion *c = &f->pirls.criterion;
   const int p = f->pirls.model->p;
   const int m = f->pirls.model->n_outer;
-  if (f->pirls.model->constant_weights) return FG_OK;
+  if (f->pirls.model->constant_weights || (always && f->drift == 0)) return FG_OK;
 
   /* With levels these are costly, and the last search's are near enough to judge by. */
   if (c->model->design->n_levels == 0 || !isfinite(f->drift)) fg_criterion_derivatives(c);
@@ -25,7 +25,7 @@ static fg_status refresh_adjoint(fg_fitter *f) {
                             sqrt(1 + fabs(c->hessian[own + own * c->size])));
   }
   /* A share can be small by chance, as it changes sign. */
-  if (isfinite(f->drift) && fmax(share, f->old_share) * staleness < sqrt(f->tolerance))
+  if (!always && isfinite(f->drift) && fmax(share, f->old_share) * staleness < sqrt(f->tolerance))
     return FG_OK;
   f->old_share = isfinite(f->drift) ? share : 0;
   memcpy(f->adjoint_traces, c->traces, sizeof(double) * m);
@@ -33,9 +33,21 @@ static fg_status refresh_adjoint(fg_fitter *f) {
   return fg_pirls_adjoint(&f->pirls);
 }
 
-/* What the criterion's step adds to log|H|, to first order. */
-static double adjoint_term(const fg_fitter *f) {
-  return fabs(fg_dot(f->pirls.model->p, f->pirls.expansion.adjoint, f->pirls.criterion.step));
+/* Settled so far that even rows of next to no weight have stopped moving. */
+static int is_settled(const fg_fitter *f) {
+  return (fg_step_movement(f) < f->tolerance && fg_step_in_log_det(f) < 1e-4) || fg_is_adrift(f);
+}
+
+static double unsettled(const fg_fitter *f) { return !is_settled(f); }
+
+static fg_status settle_fully(fg_fitter *f) {
+  for (int i = 0; i < 5; i++) {
+    FG_TRY(fg_settle(f, unsettled, 0));
+    const int failed = !is_settled(f);
+    FG_TRY(refresh_adjoint(f, 1));
+    if (failed || is_settled(f)) break;
+  }
+  return FG_OK;
 }
 
 fg_status fg_make_exact(fg_fitter *f) {
@@ -45,16 +57,18 @@ fg_status fg_make_exact(fg_fitter *f) {
   FG_TRY(fg_settle(f, fg_step_doubt, isfinite(f->best_value) ? 1e-3 : 3e-2 * size * size));
   for (int i = 0; i < 5 && fg_saturated_is_stale(f, 1e-4); i++)
     FG_TRY(fg_pirls_saturated(&f->pirls));
-  FG_TRY(refresh_adjoint(f));
+  if (f->careful) return settle_fully(f);
+  FG_TRY(refresh_adjoint(f, 0));
+  const int swayed = fg_step_in_few_rows(f) > 0.1;
   /* Near the flexible model's barrier, log|H| moves sharply over a slight step. */
-  if (fg_has_adjoint(&f->pirls) || adjoint_term(f) < 3e-3) return FG_OK;
-  FG_TRY(fg_settle(f, adjoint_term, 1e-4));
-  return refresh_adjoint(f);
+  const int sharp = !fg_has_adjoint(&f->pirls) && fg_step_in_log_det(f) > 3e-3;
+  f->rough |= swayed;
+  return swayed || sharp ? settle_fully(f) : FG_OK;
 }
 
 double fg_value_doubt(const fg_fitter *f) {
   /* An adjoint that is not fresh serves the gradient, but its term in the value may be wrong. One
      from differences is right only along the Jacobian, so the first order in log|H| is in doubt. */
   const double unseen = fg_has_adjoint(&f->pirls) ? 0 : f->pirls.model->p * fg_step_change(f);
-  return fg_step_doubt(f) + (unseen + (f->drift > 0 ? adjoint_term(f) : 0)) / 10;
+  return fg_step_doubt(f) + (unseen + (f->drift > 0 ? fg_step_in_log_det(f) : 0)) / 10;
 }

@@ -35,14 +35,22 @@ static fg_status report(fg_fitter *f, fg_fit *fit) {
   return FG_OK;
 }
 
+static fg_status fit_from(fg_fitter *f, int64_t stride, const double *beta, fg_fit *fit) {
+  fit->iterations = f->careful = 0;
+  FG_TRY(fg_approach(f, stride, beta, fit->outer));
+  return fg_converge(f, fit);
+}
+
 static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
                         const fg_model *model, const fg_control *control, fg_fit *fit) {
   fg_fitter f;
   FG_TRY(fg_fitter_init(&f, engine, context, model, control, fit->outer, arena));
   add_centre(model, -1, fit->beta, fit->beta);
   add_centre(model, -1, fit->safe_beta, f.safe_beta);
-  FG_TRY(fg_approach(&f, fit->beta, fit->outer));
-  FG_TRY(fg_converge(&f, fit));
+  fg_status status = fit_from(&f, control->stride, fit->beta, fit);
+  /* A subsample knows nothing of rows far beyond its range, and can lead to a singular system. */
+  if (status == FG_NUMERICAL && control->stride > 1) status = fit_from(&f, 1, f.safe_beta, fit);
+  FG_TRY(status);
   if (fit->boundary && engine->data.family.variant == FG_COMPOSED)
     FG_TRY(fg_converge_from_within(&f, fit));
   FG_TRY(fg_seek_better_optimum(&f, fit));

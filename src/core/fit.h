@@ -26,6 +26,7 @@ typedef struct {
   int iterations;
   int passes;
   int converged;
+  int adrift;   /* it stopped with coefficients still on their way to infinity */
   int boundary; /* steps were being cut short by the range of the link */
 } fg_fit;
 

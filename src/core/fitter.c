@@ -13,6 +13,7 @@ fg_status fg_fitter_init(fg_fitter *f, fg_engine *engine, fg_context *context,
                    .safe_beta = fg_doubles(arena, model->p),
                    .trial = fg_doubles(arena, model->n_outer),
                    .secant = fg_secant_new(model->n_outer, arena),
+                   .best_beta = fg_doubles(arena, model->p),
                    .best_outer = fg_doubles(arena, model->n_outer),
                    .home_beta = fg_doubles(arena, model->p),
                    .home_outer = fg_doubles(arena, model->n_outer),
@@ -41,6 +42,14 @@ double fg_step_change(const fg_fitter *f) {
   return fmax(in_eta + in_spread, fg_step_in_theta(f));
 }
 
+double fg_step_in_log_det(const fg_fitter *f) {
+  return fabs(fg_dot(f->pirls.model->p, f->pirls.expansion.adjoint, f->pirls.criterion.step));
+}
+
+double fg_step_in_few_rows(const fg_fitter *f) {
+  return fmax(fg_step_in_log_det(f) - f->pirls.model->p * fg_step_change(f), 0);
+}
+
 double fg_step_doubt(const fg_fitter *f) {
   const fg_model *model = f->pirls.model;
   const double in_theta = model->n_used * fg_step_in_theta(f) * fg_step_in_theta(f);
@@ -48,13 +57,26 @@ double fg_step_doubt(const fg_fitter *f) {
          (fmax(fg_step_movement(f), 0) + in_theta + model->p * fg_step_change(f));
 }
 
+/* Leaves that part of the step in the criterion's work space, and returns its squared length. */
+static double unpenalised_step(const fg_fitter *f) {
+  const fg_criterion *c = &f->pirls.criterion;
+  for (int i = 0; i < c->model->p; i++) c->work[i] = c->penalty.diagonal[i] > 0 ? 0 : c->step[i];
+  return fg_dot(c->model->p, c->work, c->work);
+}
+
 int fg_is_adrift(const fg_fitter *f) {
   const fg_criterion *c = &f->pirls.criterion;
-  double length = 0;
-  for (int i = 0; i < f->pirls.model->p; i++)
-    length += c->penalty.diagonal[i] > 0 ? 0 : c->step[i] * c->step[i];
-  return c->model->separable && fg_step_in_theta(f) < 1e-3 && fg_step_movement(f) < 1e-5 &&
-         c->movement < 1e-7 * length * f->pirls.expansion.total_weight;
+  const fg_expansion *at = &f->pirls.expansion;
+  const int p = c->model->p;
+  if (!c->model->separable || c->model->constant_weights || fg_step_in_theta(f) > 1e-3) return 0;
+  const double length = unpenalised_step(f);
+  /* In a heavy tail the weights vanish long before the deviance stops falling. */
+  const double slight = (fg_step_movement(f) < 1e-5 ? 1e-7 : 1e-11) * length * at->total_weight;
+  const int stays_long = length > fmax(f->last_length / 10, 1e-3 / c->model->n_used);
+  if (!(stays_long && c->movement < slight)) return 0;
+  /* That part must be slight alone too: penalised columns can cancel it over most of the rows. */
+  fg_system_multiply(at->system, c->work, c->work + p);
+  return fg_dot(p, c->work, c->work + p) < slight;
 }
 
 int fg_has_collapsed(const fg_fitter *f) {
@@ -65,7 +87,8 @@ int fg_has_collapsed(const fg_fitter *f) {
 int fg_saturated_is_stale(const fg_fitter *f, double limit) {
   const fg_expansion *at = &f->pirls.expansion;
   const fg_criterion *c = &f->pirls.criterion;
-  int stale = at->saturated[2] != 0 && fabs(c->log_scale - at->log_scale) > limit;
+  /* Its curvature in the scale is zero if it is linear, but also by rounding at an absurd scale. */
+  int stale = fabs(c->log_scale - at->log_scale) > (at->saturated[2] != 0 ? limit : 20);
   for (int j = 0; j < fg_n_theta(c->model); j++) {
     stale |= at->saturated[3 + 3 * j] != 0 &&
              fabs(c->outer[c->model->n_rho + j] - at->saturated_theta[j]) > limit;
@@ -77,10 +100,27 @@ fg_status fg_take_step(fg_fitter *f, int *moved) {
   *moved = 0;
   if (f->pirls.stuck || fg_has_collapsed(f)) return FG_OK;
   f->most_weight = fmax(f->most_weight, f->pirls.expansion.total_weight);
-  f->drift += fg_step_change(f);
+  f->drift += fg_step_change(f) + fg_step_in_few_rows(f);
+  f->last_length = unpenalised_step(f);
   if (f->control->pcg)
     FG_TRY(fg_step_by_pcg(&f->pirls.criterion, f->pirls.engine, f->pirls.context));
   return fg_pirls_step(&f->pirls, moved);
+}
+
+/* A search that has dropped a penalty a long way, to a step that fails, may have gone past the
+   optimum to where rounding swamps the criterion. */
+fg_status fg_follow_search(fg_fitter *f) {
+  const fg_criterion *c = &f->pirls.criterion;
+  int moved = 0;
+  int shortened = 0;
+  FG_TRY(fg_take_step(f, &moved));
+  if (f->pirls.fraction > 0.1) return FG_OK;
+  for (int j = 0; j < c->model->n_outer; j++) {
+    const double drop = f->best_outer[j] - c->outer[j];
+    f->trial[j] = c->outer[j] + (drop > 4 ? drop / 2 : 0);
+    shortened |= f->trial[j] != c->outer[j];
+  }
+  return shortened ? fg_move_to(f, f->trial) : FG_OK;
 }
 
 fg_status fg_coast(fg_fitter *f, double rate, double slowest, double limit) {

@@ -16,9 +16,12 @@ typedef struct {
   double *safe_beta;
   double *trial;      /* n_outer */
   double most_weight; /* the largest total that the rows have had */
+  double last_length; /* squared, of the last step's unpenalised part */
+  int rough;          /* a few rows have been seen to sway the criterion */
+  int careful;        /* rounds trust the frozen model only where it was frozen */
 
-  /* The last outer parameters whose criterion was accepted. */
-  double *best_outer;
+  /* The last point whose criterion was accepted. */
+  double *best_beta, *best_outer;
   double best_value, best_doubt;
 
   /* How far the model has moved since the adjoint pass. */
@@ -44,6 +47,13 @@ double fg_step_in_theta(const fg_fitter *f);
    units over which they bend, or its length in theta. */
 double fg_step_change(const fg_fitter *f);
 
+/* What the step adds to log|H|, to first order. */
+double fg_step_in_log_det(const fg_fitter *f);
+
+/* The part of that which the mean change in the weights cannot explain. It is the change in a few
+   rows, far out in some covariate, that have little weight and yet pin a coefficient. */
+double fg_step_in_few_rows(const fg_fitter *f);
+
 /* The size of the terms that the frozen model leaves out of the criterion's value: the third
    order in the deviance and the second in log|H|. */
 double fg_step_doubt(const fg_fitter *f);
@@ -60,6 +70,9 @@ int fg_saturated_is_stale(const fg_fitter *f, double limit);
 
 /* `moved` is 0 if no part of the step helps. */
 fg_status fg_take_step(fg_fitter *f, int *moved);
+
+/* The first step after a search, which may also take back part of its move in rho. */
+fg_status fg_follow_search(fg_fitter *f);
 
 /* Takes steps that make no Gram matrix, while the one after the next is expected to move by more
    than `limit` and the ratio of two steps stays below `slowest`. `rate` is a first guess at that.

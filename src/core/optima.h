@@ -5,7 +5,7 @@
 
 #include "fitter.h"
 
-/* Moves a converged fit to a better optimum, if it finds one. Looking takes no pass. */
+/* Moves a converged fit to a better optimum, if it finds one. */
 fg_status fg_seek_better_optimum(fg_fitter *f, fg_fit *fit);
 
 #endif

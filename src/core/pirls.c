@@ -299,9 +299,12 @@ fg_status fg_pirls_step(fg_pirls *pirls, int *moved) {
     FG_TRY(expand(pirls, origin));
   }
   *moved = fraction > 0;
+  pirls->fraction = fraction;
   /* Against a barrier, short steps are to be expected. A joint model has its own, or no edge. */
   const double least = fg_is_joint(pirls->model) ? 1e-300 : (pirls->barrier > 0 ? 1e-6 : 0.02);
-  pirls->stuck = pirls->confined && fraction < least;
+  /* A formula that overflows makes an edge too. */
+  pirls->stuck =
+      pirls->confined ? fraction < least : isinf(after) && fraction < 1e-9 && c->decrement < 1;
   return settle_expansion(pirls, c->outer);
 }
 

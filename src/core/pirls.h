@@ -12,12 +12,13 @@ typedef struct {
   fg_criterion criterion;
   int64_t stride;
   int has_gram;
-  int coasting;   /* expansions correct the last Gram matrix, and do not make their own */
-  int confined;   /* the last step was cut short by the range of the link */
-  int stuck;      /* to next to nothing */
-  double barrier; /* see fg_rows */
-  double *ridge;  /* on the raw coefficients' distance from `anchor`, while on a subsample */
-  int passes;     /* over all the rows */
+  int coasting;    /* expansions correct the last Gram matrix, and do not make their own */
+  int confined;    /* the last step was cut short by the range of the link */
+  int stuck;       /* to next to nothing */
+  double fraction; /* of the last step that was taken */
+  double barrier;  /* see fg_rows */
+  double *ridge;   /* on the raw coefficients' distance from `anchor`, while on a subsample */
+  int passes;      /* over all the rows */
   double *anchor, *sums, *raw_centre, *raw_coef, *raw_score, *raw_matrix, *vectors;
   double *raw_gram;               /* the last one, which is raw_matrix unless the fit can coast */
   double *last_coef, *last_score; /* raw, from the last expansion */

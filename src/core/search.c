@@ -9,12 +9,6 @@ static const double LONGEST_STEP = 5;
 static const double BOX = 40;
 /* How far from the expansion its quadratic in theta is trusted. */
 static const double THETA_REACH = 1;
-/* A log smoothing parameter with less curvature has a standard error above 1.2. */
-static const double LOOSE_CURVATURE = 0.7;
-/* Below the first guess by this much, a term is free enough to take work from its rivals. */
-static const double RESTART_DROP = 3;
-/* And by this much, it is all but unpenalised. */
-static const double DEEP_DROP = 12;
 enum { MAX_STEPS = 200, MAX_HALVINGS = 20 };
 
 void fg_search_init(fg_search *search, int n_outer, const double *centre, fg_arena *arena) {
@@ -28,8 +22,7 @@ void fg_search_init(fg_search *search, int n_outer, const double *centre, fg_are
                         .values = fg_doubles(arena, m)};
 }
 
-/* The Hessian once the scale is profiled out. */
-static double curvature(const fg_criterion *c, int j, int k) {
+double fg_search_curvature(const fg_criterion *c, int j, int k) {
   const int m = c->model->n_outer;
   const double *h = c->hessian;
   const double direct = h[j + k * c->size];
@@ -47,13 +40,15 @@ static int is_active(const fg_search *search, const fg_criterion *c, int j) {
   if (j >= c->model->n_rho &&
       c->theta_step[j - c->model->n_rho] * (g < 0 ? 1 : -1) > 0.999 * THETA_REACH)
     return 0;
-  return fabs(g) > FLAT_GRADIENT || (fabs(g) > 1e-10 && curvature(c, j, j) < -fabs(g) / 2);
+  return fabs(g) > FLAT_GRADIENT ||
+         (fabs(g) > 1e-10 && fg_search_curvature(c, j, j) < -fabs(g) / 2);
 }
 
 /* On the slope c exp(-rho_j), c > 0, Newton's step is 1 however far there is to go. */
 static double hasten(const fg_criterion *c, int j, double step) {
   const double g = -c->gradient[j];
-  const int on_slope = g > 0 && g < 0.02 && step > 0.5 && fabs(curvature(c, j, j) - g) < 0.05 * g;
+  const int on_slope =
+      g > 0 && g < 0.02 && step > 0.5 && fabs(fg_search_curvature(c, j, j) - g) < 0.05 * g;
   return on_slope ? fmax(step, fmin(LONGEST_STEP, log(2 * g / FLAT_GRADIENT))) : step;
 }
 
@@ -69,7 +64,8 @@ fg_status fg_search_direction(fg_search *search, const fg_criterion *c, double *
   if (n == 0) return FG_OK;
 
   for (int a = 0; a < n; a++) {
-    for (int b = 0; b < n; b++) search->matrix[a + b * n] = curvature(c, active[a], active[b]);
+    for (int b = 0; b < n; b++)
+      search->matrix[a + b * n] = fg_search_curvature(c, active[a], active[b]);
   }
   FG_TRY(fg_eigen(n, search->matrix, search->values));
   /* Taking each eigenvalue's size makes the step go downhill where V is not convex. */
@@ -83,7 +79,11 @@ fg_status fg_search_direction(fg_search *search, const fg_criterion *c, double *
   }
 
   double longest = LONGEST_STEP;
-  for (int j = 0; j < m; j++) longest = fmax(longest, fabs(search->direction[j]));
+  /* To shorten theta's part alone could turn the step uphill. */
+  for (int j = 0; j < m; j++) {
+    const double unit = j < c->model->n_rho ? 1 : LONGEST_STEP / THETA_REACH;
+    longest = fmax(longest, unit * fabs(search->direction[j]));
+  }
   for (int j = 0; j < m; j++) {
     search->direction[j] = hasten(c, j, search->direction[j] * LONGEST_STEP / longest);
   }
@@ -115,14 +115,20 @@ static int descend(fg_search *search, fg_criterion *c, double gain) {
   return 0;
 }
 
-/* tr(A L_j) cannot exceed tr(S+ L_j) unless negative weights make G indefinite. Then the frozen
-   criterion falls without bound as H nears singularity, and this measures how near that is. */
-static double excess_trace(const fg_criterion *c) {
+double fg_excess_trace(const fg_criterion *c) {
   double excess = 0;
   for (int j = 0; c->model->method != FG_GCV && j < c->model->n_rho; j++) {
     excess += fmax(c->traces[j] - c->penalty_traces[j], 0);
   }
   return excess;
+}
+
+/* A row that keeps its score but has lost its weight lets the frozen deviance fall without bound.
+   The true one cannot fall by much more than it is. */
+static int is_absurd(const fg_criterion *c) {
+  const fg_expansion *at = c->expansion;
+  return !c->model->constant_weights &&
+         c->deviance < at->deviance - fabs(at->deviance) - c->model->n_used * exp(at->log_scale);
 }
 
 fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *context) {
@@ -131,7 +137,7 @@ fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *con
   const double start = c->value;
   const int m = c->model->n_outer;
   fg_criterion_derivatives(c);
-  const double allowed = excess_trace(c) + 0.5;
+  const double allowed = fg_excess_trace(c) + 0.5;
   for (int i = 0; i < MAX_STEPS; i++) {
     double gain = 0;
     FG_TRY(fg_poll(context));
@@ -141,33 +147,16 @@ fg_status fg_search_minimise(fg_search *search, fg_criterion *c, fg_context *con
      */
     if (hasty && fg_dot(m, search->direction, search->direction) < 4e-4) break;
     fg_criterion_derivatives(c);
-    if (excess_trace(c) <= allowed) {
+    if (fg_excess_trace(c) <= allowed && !is_absurd(c)) {
       if (hasty && start - c->value > fmax(0.1, 500 * gain)) break;
       continue;
     }
 
-    for (int k = 0; k < MAX_HALVINGS && excess_trace(c) > allowed; k++) {
+    for (int k = 0; k < MAX_HALVINGS && (fg_excess_trace(c) > allowed || is_absurd(c)); k++) {
       for (int j = 0; j < m; j++) search->trial[j] = (c->outer[j] + search->origin[j]) / 2;
       if (fg_criterion_value(c, search->trial)) fg_criterion_derivatives(c);
     }
     break;
   }
-  return FG_OK;
-}
-
-fg_status fg_search_again(fg_search *search, fg_criterion *c, int from_below, fg_context *context) {
-  const int m = c->model->n_outer;
-  int loose = 0;
-  memcpy(search->origin, c->outer, sizeof(double) * m);
-  memcpy(search->trial, c->outer, sizeof(double) * m);
-  for (int j = 0; j < c->model->n_rho; j++) {
-    if (!from_below && curvature(c, j, j) >= LOOSE_CURVATURE) continue;
-    search->trial[j] = from_below ? fmin(c->outer[j], search->centre[j]) - DEEP_DROP
-                                  : search->centre[j] - RESTART_DROP;
-    loose = 1;
-  }
-  if (!loose) return FG_OK;
-  if (fg_criterion_value(c, search->trial)) return fg_search_minimise(search, c, context);
-  fg_criterion_value(c, search->origin);
   return FG_OK;
 }

@@ -17,13 +17,14 @@ void fg_search_init(fg_search *search, int n_outer, const double *centre, fg_are
    along it, which is 0 at a minimum. */
 fg_status fg_search_direction(fg_search *search, const fg_criterion *criterion, double *gain);
 
+/* tr(A L_j) cannot exceed tr(S+ L_j) unless negative weights make G indefinite. Then the criterion
+   falls without bound as H nears singularity, and this measures how near that is. */
+double fg_excess_trace(const fg_criterion *criterion);
+
 /* Moves a criterion that has a value to the minimum of its frozen model. */
 fg_status fg_search_minimise(fg_search *search, fg_criterion *criterion, fg_context *context);
 
-/* From a minimum, where the criterion has its derivatives, searches again with the smoothing
-   parameters that it leaves loose set low, or `from_below` with them all far lower. The end may be
-   the same, better or worse. */
-fg_status fg_search_again(fg_search *search, fg_criterion *criterion, int from_below,
-                          fg_context *context);
+/* An entry of the criterion's Hessian, once the scale is profiled out. */
+double fg_search_curvature(const fg_criterion *criterion, int j, int k);
 
 #endif

@@ -4,6 +4,9 @@
 
 #include "dense.h"
 
+/* Curvature learned far back can be so high as to stall the steps that would correct it. */
+static const double MEMORY = 0.9;
+
 fg_secant fg_secant_new(int n_outer, fg_arena *arena) {
   const size_t m = n_outer;
   return (fg_secant){.last_outer = fg_doubles(arena, m),
@@ -37,28 +40,12 @@ static void remember(fg_secant *secant, const fg_criterion *c) {
   secant->has_last = 1;
 }
 
-void fg_secant_from_last(fg_secant *secant, fg_criterion *c) {
-  const int m = c->model->n_outer;
-  if (secant->has_last) {
-    double *missing = secant->last_gradient;
-    double largest = 0;
-    take_differences(secant, c);
-    for (int j = 0; j < m; j++) {
-      missing[j] -= secant->expected[j];
-      largest = fmax(largest, c->hessian[j + j * c->size]);
-    }
-    const double along = fg_dot(m, missing, secant->last_outer);
-    if (along > 0 && fg_dot(m, missing, missing) < 10 * largest * along)
-      add_square(c, missing, 1 / along, c->hessian, c->size);
-  }
-  remember(secant, c);
-}
-
 /* The BFGS update, of which only the difference from the criterion's own Hessian is kept. */
-void fg_secant_from_all(fg_secant *secant, fg_criterion *c) {
+void fg_secant_correct(fg_secant *secant, fg_criterion *c) {
   const int m = c->model->n_outer;
   if (secant->has_last) {
     take_differences(secant, c);
+    for (int j = 0; j < m * m; j++) secant->learned[j] *= MEMORY;
     fg_gemv("N", m, m, 1, secant->learned, secant->last_outer, 1, secant->expected);
     const double found = fg_dot(m, secant->last_gradient, secant->last_outer);
     const double expected = fg_dot(m, secant->expected, secant->last_outer);

@@ -17,10 +17,8 @@ typedef struct {
 fg_secant fg_secant_new(int n_outer, fg_arena *arena);
 static inline void fg_secant_forget(fg_secant *secant) { secant->has_last = secant->searched = 0; }
 
-/* Each corrects the Hessian of a criterion that has just had its derivatives: from the last step
-   alone, or from them all where the missing part is large in several directions. */
-void fg_secant_from_last(fg_secant *secant, fg_criterion *c);
-void fg_secant_from_all(fg_secant *secant, fg_criterion *c);
+/* Corrects the Hessian of a criterion that has just had its derivatives. */
+void fg_secant_correct(fg_secant *secant, fg_criterion *c);
 
 /* After a frozen search from `origin`: the secant through it and the one before (Anderson's method,
    led by the best determined parameters). Returns whether the point in `ahead` is to be trusted. */

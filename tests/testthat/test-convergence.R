@@ -81,3 +81,32 @@ test_on_devices("an outlier, or a response in large units, is not separation", {
   wide <- custom_family("wide", ~ dnorm(y, eta, 5000, log = TRUE), ~eta)
   expect_no_warning(fastgam(y ~ f + s(x), wide, d))
 })
+
+test_on_devices("nor is an outlier in a model with several linear predictors", {
+  d <- separable_data()
+  d[1, c("x", "y")] <- c(1e5, 0)
+  for (kind in c("multinom", "slope")) {
+    expect_no_warning(fit <- kinds_of_fit[[kind]](y ~ x + s(z), d))
+    expect_false(fit$separated)
+  }
+})
+
+test_on_devices("the cauchit link tells a steep curve from separation", {
+  d <- with_seed(1, data.frame(x = runif(1e5)))
+  d$y <- with_seed(2, rbinom(1e5, 1, plogis(40 * (d$x - 0.5))))
+  expect_no_warning(steep <- fastgam(y ~ s(x), binomial("cauchit"), d))
+  expect_false(steep$separated)
+
+  d <- separable_data()
+  for (response in list(d$y * (d$f != "a"), d$x > 0.5, abs(d$x - 0.5) < 0.2)) {
+    d$y <- as.double(response)
+    expect_flagged(fastgam(y ~ f + s(x), binomial("cauchit"), d), "separation", "are separated")
+  }
+})
+
+test_on_devices("a fit that an absurd outlier holds back has not converged", {
+  d <- with_seed(1, data.frame(x = runif(500), z = runif(500)))
+  d$y <- with_seed(2, rbinom(500, 1, plogis(4 * d$x - 2)))
+  d[1, c("x", "y")] <- c(-1e9, 0)
+  expect_flagged(fastgam(y ~ x + s(z), binomial(), d), "convergence", "has not converged")
+})

@@ -122,7 +122,9 @@ hard_models <- c(
   "the penalties of sz have several optima" = 474,
   "gam() stops at a slightly worse optimum" = 282,
   "rounding decides the penalty of ts" = 902,
-  "one row is far out, but the data are not separated" = 729
+  "one row is far out, but the data are not separated" = 729,
+  "only one margin of an interaction is curved" = 1124,
+  "the frozen model hides a second optimum" = 1311
 )
 
 for (seed in union(first_seeds(18), hard_models)) {
@@ -134,7 +136,8 @@ hard_families <- c(
   "GCV has a shallow optimum on the way to a better one" = 875,
   "gam() strays from a better optimum" = 174,
   "ML has no penalty, and the t distribution is normal" = 154,
-  "there is no optimum within the link's range" = 346
+  "there is no optimum within the link's range" = 346,
+  "the t distribution's two parameters must move together" = 1556
 )
 
 for (seed in union(first_seeds(12), hard_families)) {
