@@ -75,8 +75,9 @@ static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   fg_level_options level_options;
   if (design.n_levels > 0) {
     SEXP algebra = ffi_field(description, "algebra");
-    level_options = (fg_level_options){fg_supported_kernels((int)ffi_number(algebra, "simd") - 1),
-                                       (int)ffi_number(algebra, "threads")};
+    level_options =
+        (fg_level_options){.simd = fg_supported_kernels((int)ffi_number(algebra, "simd") - 1),
+                           .threads = (int)ffi_number(algebra, "threads")};
     model.new_system = fg_level_system_new;
     model.system_options = &level_options;
   }
@@ -99,6 +100,8 @@ static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
                 .jacobian = ffi_new_doubles(result, 3, model.p, model.n_outer),
                 .gradient = ffi_new_doubles(result, 4, size, -1),
                 .hessian = ffi_new_doubles(result, 5, size, size)};
+  /* GCV may need two systems. */
+  level_options.gram = model.method == FG_GCV ? NULL : fit.gram;
   ffi_call call;
   ffi_begin(&call, ffi_progress_of(handle));
   ffi_end(&call, fg_fit_model(&engine, &call.context, &model, &control, &fit));

@@ -64,6 +64,17 @@ static fg_status extrapolate(fg_fitter *f) {
   return usable ? fg_move_to(f, f->trial) : FG_OK;
 }
 
+/* Takes the steps of a round that can do with the old X'WX. */
+static fg_status coast(fg_fitter *f) {
+  const fg_model *model = f->pirls.model;
+  const double change = fg_step_change(f);
+  /* Slow steps show that X'WX has changed enough to need another round anyway. */
+  if (fg_can_coast(&f->pirls)) return fg_coast(f, 3 * change, 0.02, f->tolerance / 10);
+  /* A step leaves about a quarter of its square, which over many levels can call for another. */
+  const int needs_two = model->p * pow(change * change / 4, 2) > 1e-3;
+  return model->design->n_levels > 0 && needs_two && change < 0.1 ? fg_coast(f, 1, 0, 0) : FG_OK;
+}
+
 static int has_converged(const fg_fitter *f, double gain) {
   const fg_criterion *c = &f->pirls.criterion;
   /* A row that is about to lose its weight makes a narrow minimum, where a slope gains little. */
@@ -103,9 +114,7 @@ static fg_status run_rounds(fg_fitter *f, fg_fit *fit) {
     /* Back where it was and still no better: the old value was wrong, which may happen once. */
     if (retreats == MAX_RETREATS && ++routs > 1) break;
     if (!f->careful) FG_TRY(extrapolate(f));
-    /* Slow steps show that X'WX has changed enough to need another round anyway. */
-    if (!f->careful && fg_can_coast(&f->pirls))
-      FG_TRY(fg_coast(f, 3 * fg_step_change(f), 0.02, f->tolerance / 10));
+    if (!f->careful) FG_TRY(coast(f));
     FG_TRY(fg_follow_search(f));
   }
   fit->boundary = f->pirls.confined && !fit->converged;

@@ -12,7 +12,7 @@ static fg_status refresh_adjoint(fg_fitter *f, int always) {
   if (f->pirls.model->constant_weights || (always && f->drift == 0)) return FG_OK;
 
   /* With levels these are costly, and the last search's are near enough to judge by. */
-  if (c->model->design->n_levels == 0 || !isfinite(f->drift)) fg_criterion_derivatives(c);
+  if (c->model->design->n_levels == 0) fg_criterion_derivatives(c);
   double share = 0;
   double staleness = f->drift;
   for (int j = 0; j < m; j++) {

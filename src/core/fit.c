@@ -24,7 +24,8 @@ static fg_status report(fg_fitter *f, fg_fit *fit) {
   const fg_system *fisher = NULL;
   FG_TRY(fg_pirls_fisher(&f->pirls, &fisher));
   add_centre(f->pirls.model, 1, c->beta, fit->beta);
-  memcpy(fit->gram, fg_system_gram(fisher), sizeof(double) * fg_working_rows(f->pirls.model) * p);
+  if (fg_system_gram(fisher) != fit->gram)
+    memcpy(fit->gram, fg_system_gram(fisher), sizeof(double) * fg_working_rows(f->pirls.model) * p);
   for (size_t i = 0; i < m; i++) fit->outer[i] = c->outer[i];
   for (size_t i = 0; i < p * m; i++) fit->jacobian[i] = c->jacobian[i];
   for (int i = 0; i < c->size; i++) fit->gradient[i] = c->gradient[i];

@@ -174,8 +174,9 @@ static fg_status expand(fg_pirls *pirls, const double *beta) {
   for (size_t i = 0; i < q; i++)
     pirls->raw_score[i] -= pirls->ridge[i] * (pirls->raw_coef[i] - pirls->anchor[i]);
   fg_from_raw(model, 1 + t, pirls->raw_score, at->score);
-  if (pirls->coasting && pirls->has_gram) correct_gram(pirls);
-  if (want_gram || pirls->coasting) load_gram(pirls, at->system);
+  const int corrects = pirls->coasting && fg_can_coast(pirls);
+  if (corrects && pirls->has_gram) correct_gram(pirls);
+  if (want_gram || corrects) load_gram(pirls, at->system);
   memcpy(pirls->last_coef, pirls->raw_coef, sizeof(double) * q);
   memcpy(pirls->last_score, pirls->raw_score, sizeof(double) * q);
 

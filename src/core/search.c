@@ -52,6 +52,17 @@ static double hasten(const fg_criterion *c, int j, double step) {
   return on_slope ? fmax(step, fmin(LONGEST_STEP, log(2 * g / FLAT_GRADIENT))) : step;
 }
 
+/* While a term keeps most of its freedom, V is close to a lambda - b log(lambda), down which
+   Newton's steps are at most 1. With levels they are dear, so a term that is plainly too smooth
+   leaps. */
+static double leap(const fg_criterion *c, int j, double step) {
+  const fg_model *model = c->model;
+  if (fg_pull_extent(c, j) == (size_t)model->p || model->method == FG_GCV) return step;
+  const double b = (c->penalty_traces[j] - c->traces[j]) / 2;
+  const int plain = step < 0 && c->traces[j] < 2 * b && c->gradient[j] > 10 * b;
+  return plain ? -fmin(LONGEST_STEP, log1p(c->gradient[j] / b)) : step;
+}
+
 fg_status fg_search_direction(fg_search *search, const fg_criterion *c, double *gain) {
   const int m = c->model->n_outer;
   int *active = search->active;
@@ -85,7 +96,7 @@ fg_status fg_search_direction(fg_search *search, const fg_criterion *c, double *
     longest = fmax(longest, unit * fabs(search->direction[j]));
   }
   for (int j = 0; j < m; j++) {
-    search->direction[j] = hasten(c, j, search->direction[j] * LONGEST_STEP / longest);
+    search->direction[j] = leap(c, j, hasten(c, j, search->direction[j] * LONGEST_STEP / longest));
   }
   for (int j = c->model->n_rho; j < m; j++) {
     const double gone = c->theta_step[j - c->model->n_rho];

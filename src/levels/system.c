@@ -188,33 +188,34 @@ fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
   const size_t own = model->p - d;
   level_system *s = fg_take(arena, 1, sizeof *s);
   if (!s) return NULL;
-  *s =
-      (level_system){.base = {&table},
-                     .corner_model = *model,
-                     .shape = shape,
-                     .p = model->p,
-                     .pitch = pitch,
-                     .to_working = fg_change_new(raw, shape, arena),
-                     .to_raw = fg_change_new(shape, raw, arena),
-                     .strips = fg_strips_new(
-                         fg_shape_union(raw, shape), options->simd, options->threads,
-                         SPARE_BUFFERS + BUFFERS_PER_PART * (int)m, trace_totals(pitch, m), arena),
-                     .gram = fg_take_dirty(arena, fg_shape_offset(shape, n_levels), sizeof(double)),
-                     .own = fg_doubles(arena, own * shape.width),
-                     .eliminated = fg_doubles(arena, own),
-                     .inverses = fg_doubles(arena, own * shape.width),
-                     .schur = fg_doubles(arena, pitch * pitch + 1),
-                     .factor = fg_doubles(arena, d * d),
-                     .inverse = fg_doubles(arena, d * d),
-                     .by_inverse = fg_strip_map_new(shape.shared, shape, arena),
-                     .penalised = fg_take(arena, d, sizeof(int)),
-                     .touches = fg_take(arena, m, sizeof(int)),
-                     .totals = fg_doubles(arena, trace_totals(pitch, m)),
-                     .trace_sums = fg_doubles(arena, trace_totals(pitch, m)),
-                     .vectors = fg_doubles(arena, pitch * m),
-                     .products = fg_doubles(arena, d * d * m),
-                     .square = fg_doubles(arena, d * d),
-                     .scratch = fg_doubles(arena, d * raw.shared)};
+  *s = (level_system){.base = {&table},
+                      .corner_model = *model,
+                      .shape = shape,
+                      .p = model->p,
+                      .pitch = pitch,
+                      .to_working = fg_change_new(raw, shape, arena),
+                      .to_raw = fg_change_new(shape, raw, arena),
+                      .strips = fg_strips_new(
+                          fg_shape_union(raw, shape), options->simd, options->threads,
+                          SPARE_BUFFERS + BUFFERS_PER_PART * (int)m, trace_totals(pitch, m), arena),
+                      .gram = options->gram ? options->gram
+                                            : fg_take_dirty(arena, fg_shape_offset(shape, n_levels),
+                                                            sizeof(double)),
+                      .own = fg_doubles(arena, own * shape.width),
+                      .eliminated = fg_doubles(arena, own),
+                      .inverses = fg_doubles(arena, own * shape.width),
+                      .schur = fg_doubles(arena, pitch * pitch + 1),
+                      .factor = fg_doubles(arena, d * d),
+                      .inverse = fg_doubles(arena, d * d),
+                      .by_inverse = fg_strip_map_new(shape.shared, shape, arena),
+                      .penalised = fg_take(arena, d, sizeof(int)),
+                      .touches = fg_take(arena, m, sizeof(int)),
+                      .totals = fg_doubles(arena, trace_totals(pitch, m)),
+                      .trace_sums = fg_doubles(arena, trace_totals(pitch, m)),
+                      .vectors = fg_doubles(arena, pitch * m),
+                      .products = fg_doubles(arena, d * d * m),
+                      .square = fg_doubles(arena, d * d),
+                      .scratch = fg_doubles(arena, d * raw.shared)};
   s->corner_model.p = (int)d;
   s->reduced = model->method == FG_ML ? fg_doubles(arena, d * d) : s->factor;
   if (model->method == FG_GCV) s->edf = fg_edf_work_new(model, arena);

@@ -10,6 +10,7 @@
 typedef struct {
   const fg_kernels *simd;
   int threads;
+  double *gram; /* where the model's only system may keep G, or NULL */
 } fg_level_options;
 
 fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena);
