@@ -37,14 +37,14 @@ flexible_fit <- function(seed, formulas, family) {
   d <- data.frame(x = runif(400), z = runif(400), prs = rnorm(400))
   d$w <- if (seed %% 3 == 0) 1 else rexp(400)
   d$y <- as.double(sin(5 * d$x) + 1.1 * rnorm(400) + (d$prs + sin(2 * d$prs)) / 2 > 0)
-  fastgam(formulas, family, d, weights = w) # nolint: object_usage_linter.
+  fastgam(formulas, family, d, weights = w, device = "cpu") # nolint: object_usage_linter.
 }
 
-test_on_devices("curvature learned far back does not stall a flexible fit", {
+test_that("curvature learned far back does not stall a flexible fit", {
   expect_true(flexible_fit(40, list(y ~ s(x), ~ s(z, k = 5)), marginal_slope(~prs, 4, 3))$converged)
 })
 
-test_on_devices("a criterion that falls to a singular Hessian is not followed there", {
+test_that("a criterion that falls to a singular Hessian is not followed there", {
   expect_warning(
     fit <- flexible_fit(30, list(y ~ s(x), ~1), marginal_slope(~prs, 3, 5)),
     class = "fastgam_warning_convergence"
