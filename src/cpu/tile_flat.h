@@ -6,6 +6,14 @@
 
 #define FG_FOUR_AT_A_TIME _Pragma("GCC unroll 4")
 
+/* In groups of four vectors. On a few kilobytes that are about to be used, memset() is slower. */
+FG_ROW void clear_doubles(double *x, size_t count) {
+  for (size_t i = 0; i < count; i += 4 * (size_t)FG_LANES) {
+    FG_UNROLL
+    for (size_t v = 0; v < 4; v++) fg_store(x + i + v * FG_LANES, fg_splat(0));
+  }
+}
+
 /* Some of a tile's rows, zeros and all, from its column `left`. */
 typedef struct {
   int top, count, left;
@@ -56,17 +64,22 @@ FG_ROW void flatten_runs(const fg_layout *layout, const fg_slot *slot, const fg_
   }
 }
 
+/* From a row of a dense column to the next. The column of ones needs only its first. */
+FG_ROW size_t step_down(const fg_layout *layout, fg_dense_column column) {
+  return column.position == layout->ones ? 0 : layout->ld;
+}
+
 /* The rows start as zeros, and only runs can leave a column holding an earlier row's value. */
 FG_ROW void flatten(const fg_layout *layout, const fg_tile *tile, flat_rows out) {
   const fg_slot *slots = layout->slots;
   int has_runs = 0;
   for (int s = layout->first_sparse; s < layout->n_slots; s++)
     has_runs |= slots[s].block->first >= out.left;
-  if (has_runs) memset(out.values, 0, sizeof(double) * out.pitch * out.count);
+  if (has_runs) clear_doubles(out.values, out.pitch * out.count);
   for (int j = layout->n_adjacent; j < layout->n_dense; j++) {
     const fg_dense_column own = layout->dense_columns[j];
     if (own.column < out.left) continue;
-    const size_t ld = layout->ld;
+    const size_t ld = step_down(layout, own);
     const double *from = tile->dense + out.top * ld + own.position;
     double *to = out.values + (own.column - out.left);
     FG_FOUR_AT_A_TIME

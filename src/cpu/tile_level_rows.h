@@ -102,15 +102,16 @@ FG_ROW void meet_slot(const fg_layout *layout, const fg_slot *slot, const fg_til
 
 /* Over the columns before `shared`. */
 FG_ROW void meet_shared(const fg_layout *layout, const fg_tile *tile, int shared, row_products *p) {
-  memset(p->lanes, 0, sizeof p->lanes);
-  memset(p->sums, 0, sizeof p->sums);
+  clear_doubles((double *)p->lanes, 4 * (size_t)FG_FLAT_ROWS);
+  clear_doubles(p->sums, FG_FLAT_ROWS);
   for (int s = 0; s < layout->n_slots; s++) {
     if (layout->slots[s].block->first < shared) meet_slot(layout, &layout->slots[s], tile, p);
   }
   for (int j = layout->n_adjacent; j < layout->n_dense; j++) {
     const fg_dense_column x = layout->dense_columns[j];
+    const size_t ld = step_down(layout, x);
     if (x.column < shared)
-      meet_column(p, tile->dense + p->top * layout->ld + x.position, layout->ld, x.scale, x.column);
+      meet_column(p, tile->dense + p->top * ld + x.position, ld, x.scale, x.column);
   }
 }
 

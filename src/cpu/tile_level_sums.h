@@ -59,29 +59,30 @@ FG_ROW void sum_rows(const double *x, size_t pitch, size_t count, const double *
   }
 }
 
+/* In columns of a Gram matrix. */
+enum { WRITE_AHEAD = 8 };
+
 /* The columns of the levels that have some of the `flat` rows; the i-th stops at row ends[i]. Zeros
    overhang into the next columns, which are written later, but never past `last`: another thread
    may have those. */
-FG_ROW void sum_flat_levels(const fg_level_job *at, const fg_tile *tile, const own_rows *own,
-                            flat_rows flat, const int *ends, const double *w, int resumes,
-                            double *gram) {
+FG_ROW void sum_flat_levels(const fg_level_job *at, size_t width, const fg_tile *tile,
+                            const own_rows *own, flat_rows flat, const int *ends, const double *w,
+                            int resumes, double *gram) {
   const size_t rows = at->rows;
-  const size_t width = at->width;
   const int *columns = own->columns + flat.top;
   const size_t skipped = at->skipped * width;
-  const double *last = gram + (columns[flat.count - 1] - skipped + width) * rows;
+  const double *last = gram + (own->columns[FG_TILE - 1] - skipped + width) * rows;
   double *spare = tile->spare;
-  double *weights = tile->weights;
+  double *restrict weights = tile->weights;
   for (size_t a = 0; a < width; a++) {
-    const double *z = own->z + flat.top * own->pitch + a;
-    for (size_t r = 0; r < (size_t)flat.count; r++)
-      weights[a * FG_FLAT_ROWS + r] = w[r] * z[r * own->pitch];
+    const double *z = own->z + flat.top * width + a;
+    for (size_t r = 0; r < FG_FLAT_ROWS; r++) weights[a * FG_FLAT_ROWS + r] = w[r] * z[r * width];
   }
   for (int from = 0; from < flat.count; from = *ends++, resumes = 0) {
     double *column = gram + (columns[from] - skipped) * rows;
     for (size_t a = 0; a < width; a++, column += rows) {
       double *out = column + flat.pitch <= last ? column : spare;
-      for (size_t j = 0; j < rows; j += 8) __builtin_prefetch(column + LEVELS_AHEAD * rows + j, 1);
+      for (size_t j = 0; j < rows; j += 8) __builtin_prefetch(column + WRITE_AHEAD * rows + j, 1);
       if (out == spare && resumes) memcpy(spare, column, sizeof(double) * rows);
       sum_rows(flat.values + from * flat.pitch, flat.pitch, *ends - from,
                weights + a * FG_FLAT_ROWS + from, resumes, out);
@@ -91,7 +92,7 @@ FG_ROW void sum_flat_levels(const fg_level_job *at, const fg_tile *tile, const o
 }
 
 static void add_level_grams(const fg_job *job, const fg_tile *tile, const own_rows *own) {
-  const fg_level_job *at = job->levels;
+  const fg_level_job at = *job->levels;
   for (int top = 0; top < tile->count; top += FG_FLAT_ROWS) {
     const flat_rows flat = flatten_from(job->layout, tile, top);
     const int *columns = own->columns + top;
@@ -102,8 +103,10 @@ static void add_level_grams(const fg_job *job, const fg_tile *tile, const own_ro
       n += columns[r] != columns[r - 1];
     }
     for (size_t k = 0; k < (size_t)job->pass->n_grams; k++) {
-      sum_flat_levels(at, tile, own, flat, ends, tile->rows.weight + k * FG_TILE + top, resumes,
-                      at->grams + k * at->columns * at->rows);
+      const double *w = tile->rows.weight + k * FG_TILE + top;
+      double *gram = at.grams + k * at.columns * at.rows;
+      if (at.width == 1) sum_flat_levels(&at, 1, tile, own, flat, ends, w, resumes, gram);
+      if (at.width > 1) sum_flat_levels(&at, at.width, tile, own, flat, ends, w, resumes, gram);
     }
   }
 }
