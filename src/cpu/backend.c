@@ -152,7 +152,7 @@ static fg_status attach(fg_engine *engine, fg_context *context) {
     if (basis->kind != FG_SPLINE && basis->kind != FG_RADIAL) continue;
 
     if (basis->kind == FG_SPLINE) {
-      FG_TRY(fg_spline_prepare(margin, engine->data.n, arena));
+      FG_TRY(fg_spline_prepare(margin, &engine->data.margins[m], engine->data.n, arena));
     } else {
       const size_t n_knots = (size_t)basis->n_knots * basis->n_inputs;
       margin->pitch = fg_round_up(basis->width, FG_WIDEST);
@@ -317,9 +317,8 @@ static fg_status extent_in(fg_arena *arena, fg_engine *engine, fg_context *conte
     if (!fg_is_worth_bounding(margin, engine->data.n)) task.n_bounded = 0;
   }
   for (int m = 0; m < task.n_bounded; m++) {
-    const int index = block->margins[m];
-    FG_TRY(fg_spline_bound(&task.bounds[m], &state->margins[index], &engine->data.margins[index],
-                           maps[m], sizes[m], engine->data.n, arena));
+    FG_TRY(fg_spline_bound(&task.bounds[m], &state->margins[block->margins[m]], maps[m], sizes[m],
+                           engine->data.n, arena));
   }
   const fg_sweep sweep = {.work = extent_tile, .task = &task, .n_totals = 1, .take_largest = 1};
   *norm = 0;

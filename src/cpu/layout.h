@@ -35,12 +35,17 @@ typedef struct {
   double *values; /* of a radial margin, by row, if the budget allows */
 
   /* The rest are a spline's. */
-  uint16_t *cells;       /* by row */
-  const double *origins; /* by cell */
+  const fg_margin *whole; /* with its table as given */
+  uint16_t *cells;        /* by row */
+  const double *origins;  /* by cell */
   fg_cell_guide guide;
   /* 2 if the last columns are `constant` and `slope` times the input. `coef` then lacks them. */
   int straight;
   double constant, slope;
+  /* If these are given, the spline is a natural cubic one, and `coef` has two rows for each end of
+     a cell: the values, and -1/6 of the second derivatives. That is half the table, for the caches.
+   */
+  const double *ends;
 } fg_cpu_margin;
 
 static inline int fg_curved_width(const fg_cpu_margin *margin) {

@@ -12,8 +12,8 @@
 
 enum { BUCKETS_PER_KNOT = 16, MOST_PIECES = 2048 };
 
-static const double *terms_of(const fg_margin *basis, size_t pitch, size_t cell) {
-  return basis->coef + cell * (basis->degree + 1) * pitch;
+static const double *terms_of(const fg_margin *whole, size_t cell) {
+  return whole->coef + cell * (whole->degree + 1) * whole->width;
 }
 
 /* As in a radial basis on a line, whose last two columns are its null space. */
@@ -25,7 +25,7 @@ static int ends_straight(const fg_margin *basis) {
   int same = 1;
   for (int cell = 0; same && cell <= basis->n_knots; cell++) {
     const double line[] = {slope * fg_spline_origin(basis, cell), slope, 0};
-    const double *pair = terms_of(basis, width, cell) + width - 2;
+    const double *pair = terms_of(basis, cell) + width - 2;
     for (int k = 0; k <= basis->degree; k++, pair += width)
       same &= pair[0] == (k == 0) * constant && pair[1] == line[k < 2 ? k : 2];
   }
@@ -55,31 +55,68 @@ static fg_status make_guide(fg_cpu_margin *margin, int64_t n, fg_arena *arena) {
   return FG_OK;
 }
 
-fg_status fg_spline_prepare(fg_cpu_margin *margin, int64_t n, fg_arena *arena) {
-  fg_margin *basis = &margin->basis;
-  const size_t width = basis->width;
-  const size_t rows = fg_coef_rows(basis);
-  if (ends_straight(basis)) {
+/* Sets one row of the margin's own table to `factor` times the curved columns of `from`. */
+static void set_row(const fg_cpu_margin *margin, const double *from, double factor, double *row) {
+  const int curved = fg_curved_width(margin);
+  FG_OMP(simd)
+  for (int j = 0; j < curved; j++) row[j] = factor * from[j];
+  for (int j = curved; j < margin->pitch; j++) row[j] = 0;
+}
+
+static fg_status copy_table(fg_cpu_margin *margin, fg_arena *arena) {
+  const fg_margin *whole = margin->whole;
+  const size_t rows = fg_coef_rows(whole);
+  double *table = fg_take_dirty(arena, rows * margin->pitch, sizeof(double));
+  FG_TRY(fg_arena_status(arena));
+  for (size_t i = 0; i < rows; i++)
+    set_row(margin, whole->coef + i * whole->width, 1, table + i * margin->pitch);
+  margin->basis.coef = table;
+  return FG_OK;
+}
+
+/* The two outer cells are straight, and get an end as far beyond the knots as those span. */
+static fg_status tabulate_ends(fg_cpu_margin *margin, fg_arena *arena) {
+  const fg_margin *whole = margin->whole;
+  const size_t n = whole->n_knots;
+  const size_t width = whole->width;
+  const size_t pitch = margin->pitch;
+  double *table = fg_take_dirty(arena, 2 * (n + 2) * pitch, sizeof(double));
+  double *ends = fg_take_dirty(arena, n + 2, sizeof(double));
+  FG_TRY(fg_arena_status(arena));
+  memcpy(ends + 1, whole->knots, sizeof(double) * n);
+  ends[0] = ends[1] - (ends[n] - ends[1]);
+  ends[n + 1] = ends[n] + (ends[n] - ends[1]);
+  for (size_t end = 0; end < n + 2; end++) {
+    const size_t cell = end < n ? end : n;
+    const double *terms = terms_of(whole, cell);
+    const double beyond = ends[end] - margin->origins[cell];
+    double *values = table + 2 * end * pitch;
+    set_row(margin, terms, 1, values);
+    set_row(margin, terms + 2 * width, end > 1 ? -1.0 / 3 : 0, values + pitch);
+    for (int j = 0; beyond != 0 && j < fg_curved_width(margin); j++)
+      values[j] += beyond * terms[width + j];
+  }
+  margin->basis.coef = table;
+  margin->ends = ends;
+  return FG_OK;
+}
+
+fg_status fg_spline_prepare(fg_cpu_margin *margin, const fg_margin *whole, int64_t n,
+                            fg_arena *arena) {
+  margin->whole = whole;
+  if (ends_straight(whole)) {
     margin->straight = 2;
-    margin->constant = basis->coef[width - 2];
-    margin->slope = basis->coef[2 * width - 1];
+    margin->constant = whole->coef[whole->width - 2];
+    margin->slope = whole->coef[2 * whole->width - 1];
   }
   margin->pitch = fg_round_up(fg_curved_width(margin), 4);
-  double *table = fg_take_dirty(arena, rows * margin->pitch, sizeof(double));
-  double *origins = fg_doubles(arena, basis->n_knots + 2);
+  double *origins = fg_take_dirty(arena, whole->n_knots + 2, sizeof(double));
   FG_TRY(fg_arena_status(arena));
-  const size_t curved = fg_curved_width(margin);
-  for (size_t i = 0; i < rows; i++) {
-    double *row = table + i * margin->pitch;
-    FG_OMP(simd)
-    for (size_t j = 0; j < curved; j++) row[j] = basis->coef[i * width + j];
-    for (size_t j = curved; j < (size_t)margin->pitch; j++) row[j] = 0;
-  }
-  for (int cell = 0; cell <= basis->n_knots; cell++) origins[cell] = fg_spline_origin(basis, cell);
-  origins[basis->n_knots + 1] = NAN; /* a knot that no input reaches */
-  basis->coef = table;
-  basis->knots = origins + 1;
+  for (int cell = 0; cell <= whole->n_knots; cell++) origins[cell] = fg_spline_origin(whole, cell);
+  origins[whole->n_knots + 1] = NAN; /* a knot that no input reaches */
+  margin->basis.knots = origins + 1;
   margin->origins = origins;
+  FG_TRY((margin->straight && whole->degree == 3 ? tabulate_ends : copy_table)(margin, arena));
   return make_guide(margin, n, arena);
 }
 
@@ -117,14 +154,13 @@ void fg_spline_locate(const fg_cpu_margin *margin, int64_t first, int count, uin
 
 void fg_spline_flatten(fg_cpu_margin *margin, int64_t n) {
   const fg_margin basis = margin->basis;
-  if (!margin->straight || basis.degree > 3) return;
+  if (!margin->ends) return;
   for (int64_t row = 0; row < n; row++) {
     if (basis.x[0][row] - basis.shift[0] != margin->origins[margin->cells[row]]) return;
   }
-  for (size_t cell = 1; cell <= (size_t)basis.n_knots; cell++) {
-    memcpy((double *)basis.coef + cell * margin->pitch, terms_of(&basis, margin->pitch, cell),
-           sizeof(double) * margin->pitch);
-  }
+  for (size_t cell = 0; cell <= (size_t)basis.n_knots; cell++)
+    set_row(margin, terms_of(margin->whole, cell), 1, (double *)basis.coef + cell * margin->pitch);
+  margin->ends = NULL;
   margin->basis.degree = 0;
 }
 
@@ -134,9 +170,9 @@ void fg_spline_spread(const fg_cpu_margin *margin, const double *coef, double *p
   const double constant = margin->straight ? margin->constant * coef[curved] : 0;
   const double slope = margin->straight ? margin->slope * coef[curved + 1] : 0;
   for (int cell = 0; cell <= basis->n_knots; cell++, polynomials += 4) {
-    const double *terms = terms_of(basis, margin->pitch, cell);
+    const double *terms = terms_of(margin->whole, cell);
     const double *own = coef + basis->first[cell];
-    for (int k = 0; k <= basis->degree; k++, terms += margin->pitch) {
+    for (int k = 0; k <= basis->degree; k++, terms += basis->width) {
       double sum = 0;
       FG_OMP(simd reduction(+ : sum))
       for (int j = 0; j < curved; j++) sum += terms[j] * own[j];
@@ -153,9 +189,9 @@ void fg_spline_fold(const fg_cpu_margin *margin, const double *moments, double *
   double total = 0;
   double along = 0;
   for (int cell = 0; cell <= basis->n_knots; cell++, moments += 4) {
-    const double *terms = terms_of(basis, margin->pitch, cell);
+    const double *terms = terms_of(margin->whole, cell);
     double *own = score + basis->first[cell];
-    for (int k = 0; k <= basis->degree; k++, terms += margin->pitch) {
+    for (int k = 0; k <= basis->degree; k++, terms += basis->width) {
       FG_OMP(simd)
       for (int j = 0; j < curved; j++) own[j] += moments[k] * terms[j];
     }
@@ -189,7 +225,7 @@ void fg_moments_from_powers(const fg_margin *basis, const double *powers, double
   memset(sums, 0, sizeof(double) * width);
   memset(gram, 0, sizeof(double) * width * width);
   for (int cell = 0; cell <= basis->n_knots; cell++, powers += FG_CELL_POWERS) {
-    const double *terms = terms_of(basis, width, cell);
+    const double *terms = terms_of(basis, cell);
     for (size_t i = 0; i < width; i++) {
       for (size_t k = 0; k < order; k++) {
         double moment = 0; /* of column i times h^k */
@@ -232,9 +268,9 @@ static double bound_on(const double *cubics, size_t size, double from, double le
   return fmax(fmax(sums[0], sums[1]), fmax(sums[2], sums[3]));
 }
 
-fg_status fg_spline_bound(fg_spline_bounds *found, const fg_cpu_margin *margin,
-                          const fg_margin *basis, const double *map, int size, int64_t n,
-                          fg_arena *arena) {
+fg_status fg_spline_bound(fg_spline_bounds *found, const fg_cpu_margin *margin, const double *map,
+                          int size, int64_t n, fg_arena *arena) {
+  const fg_margin *basis = margin->whole;
   const size_t cells = basis->n_knots + 1;
   const size_t pieces = (size_t)fmax(1, fmin(MOST_PIECES, (double)n / 256) / (double)cells);
   *found = (fg_spline_bounds){margin, (int)pieces, fg_doubles(arena, cells),
@@ -244,7 +280,7 @@ fg_status fg_spline_bound(fg_spline_bounds *found, const fg_cpu_margin *margin,
   found->bounds[0] = found->bounds[(cells - 1) * pieces] = INFINITY;
   for (size_t cell = 1; cell + 1 < cells; cell++) {
     const double length = (basis->knots[cell] - basis->knots[cell - 1]) / (double)pieces;
-    const double *terms = terms_of(basis, basis->width, cell);
+    const double *terms = terms_of(basis, cell);
     memset(cubics, 0, sizeof(double) * 4 * size);
     for (size_t k = 0; k <= (size_t)basis->degree; k++) {
       for (size_t i = 0; i < (size_t)basis->width; i++) {

@@ -4,8 +4,9 @@
 
 #include "layout.h"
 
-/* Sets the margin's `straight` columns aside, and copies the rest of its table and its knots. */
-fg_status fg_spline_prepare(fg_cpu_margin *margin, int64_t n, fg_arena *arena);
+/* Sets the margin's `straight` columns aside, and lays out the rest of `whole` for the rows. */
+fg_status fg_spline_prepare(fg_cpu_margin *margin, const fg_margin *whole, int64_t n,
+                            fg_arena *arena);
 
 /* Writes the cells of `count` rows, at most FG_TILE, from row `first`. */
 void fg_spline_locate(const fg_cpu_margin *margin, int64_t first, int count, uint16_t *cells);
@@ -38,10 +39,9 @@ typedef struct {
 /* Whether bounds exist for the margin, and cost less than `n` rows would. */
 int fg_is_worth_bounding(const fg_cpu_margin *margin, int64_t n);
 
-/* `basis` is the margin with its whole table, and `map` has a row of `size` for each column. */
-fg_status fg_spline_bound(fg_spline_bounds *found, const fg_cpu_margin *margin,
-                          const fg_margin *basis, const double *map, int size, int64_t n,
-                          fg_arena *arena);
+/* `map` has a row of `size` for each column. */
+fg_status fg_spline_bound(fg_spline_bounds *found, const fg_cpu_margin *margin, const double *map,
+                          int size, int64_t n, fg_arena *arena);
 
 /* Multiplies each of `products` by the bound of its row, from row `first`. */
 void fg_apply_bounds(const fg_spline_bounds *bounds, int64_t first, int count, double *products);

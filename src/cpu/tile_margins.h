@@ -105,19 +105,76 @@ FG_ROW void polynomial_rows(const fg_cpu_margin *margin, const fg_tile *tile, do
   }
 }
 
+/* The weights of the four rows of a natural spline's table that belong to each row's cell. */
+static void weigh_ends(const fg_cpu_margin *margin, const fg_tile *tile, int *restrict cells,
+                       double (*restrict weights)[FG_TILE]) {
+  const double *x = margin->basis.x[0];
+  const double shift = margin->basis.shift[0];
+  const double *ends = margin->ends;
+  const uint16_t *kept = margin->cells;
+  const int count = tile->count;
+  double *offsets = weights[0];
+  double *widths = weights[1];
+  prefetch_next_tile(tile, kept, sizeof(uint16_t));
+  prefetch_next_tile(tile, x, sizeof(double));
+  for (int r = 0; r < count; r++) {
+    const size_t cell = kept[tile->row[r]];
+    cells[r] = (int)cell;
+    offsets[r] = x[tile->row[r]] - shift - ends[cell];
+    widths[r] = ends[cell + 1] - ends[cell];
+  }
+  for (int r = count; r % FG_LANES; r++) offsets[r] = widths[r] = 1;
+  for (int r = 0; r < count; r += FG_LANES) {
+    const fg_real h = fg_load(offsets + r);
+    const fg_real width = fg_load(widths + r);
+    const fg_real t = h / width;
+    /* Far beyond the knots it would overflow, where the second derivatives are zero anyway. */
+    const fg_real sag = fg_select(h * (width - h) > 0.0, h * (width - h), fg_splat(0));
+    fg_store(weights[0] + r, 1 - t);
+    fg_store(weights[1] + r, sag * (2 - t));
+    fg_store(weights[2] + r, t);
+    fg_store(weights[3] + r, sag * (1 + t));
+  }
+}
+
+FG_ROW void natural_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
+                         size_t padded) {
+  const double *table = margin->basis.coef;
+  const int count = tile->count;
+  int cells[FG_TILE];
+  double weights[4][FG_TILE];
+  weigh_ends(margin, tile, cells, weights);
+  for (int r = 0; r < count; r++, out += ld) {
+    const double *coef = table + (size_t)cells[r] * 2 * padded;
+    size_t j = 0;
+    for (; FG_LANES > 4 && j + FG_LANES <= padded; j += FG_LANES) {
+      fg_real sum = weights[0][r] * fg_load(coef + j);
+      FG_UNROLL
+      for (size_t k = 1; k < 4; k++) sum += weights[k][r] * fg_load(coef + k * padded + j);
+      fg_store(out + j, sum);
+    }
+    for (; j < padded; j += 4) {
+      fg_quad sum = weights[0][r] * FG_QUAD(coef + j);
+      FG_UNROLL
+      for (size_t k = 1; k < 4; k++) sum += weights[k][r] * FG_QUAD(coef + k * padded + j);
+      FG_QUAD(out + j) = sum;
+    }
+  }
+}
+
 /* All but the `straight` columns, in `pitch` values. */
 static void curved_rows(const fg_cpu_margin *margin, const fg_tile *tile, double *out, size_t ld,
                         int *first) {
-  if (margin->basis.degree == 0) {
+  if (margin->ends && margin->pitch == 8) { /* the default thin-plate size */
+    natural_rows(margin, tile, out, ld, 8);
+  } else if (margin->ends) {
+    natural_rows(margin, tile, out, ld, margin->pitch);
+  } else if (margin->basis.degree == 0) {
     polynomial_rows(margin, tile, out, ld, first, 0, margin->pitch);
-  } else if (margin->basis.degree != 3) {
-    polynomial_rows(margin, tile, out, ld, first, margin->basis.degree, margin->pitch);
-  } else if (margin->pitch == 4) {
+  } else if (margin->basis.degree == 3 && margin->pitch == 4) {
     polynomial_rows(margin, tile, out, ld, first, 3, 4);
-  } else if (margin->pitch == 8) { /* the default thin-plate size */
-    polynomial_rows(margin, tile, out, ld, first, 3, 8);
   } else {
-    polynomial_rows(margin, tile, out, ld, first, 3, margin->pitch);
+    polynomial_rows(margin, tile, out, ld, first, margin->basis.degree, margin->pitch);
   }
 }
 
