@@ -23,9 +23,6 @@ FG_ROW void pack(const double *from, size_t step, size_t deeper, int count, int 
   }
 }
 
-/* Kept apart from the loops around it, which would take one of the registers that it needs. */
-FG_LONG_ROW void add_whole_strip(const panel *m) { multiply_registers(m, 0, PANEL, 3); }
-
 /* Adds a product of which only `rows` by `columns` lie within c. */
 FG_LONG_ROW void add_edge(panel m, int rows, int columns) {
   double *c = m.c;
@@ -62,7 +59,7 @@ static void add_block(const fg_product *p, size_t top, int rows, int columns, si
       m.b = strips + (size_t)i * depth;
       m.c = p->c + top + i + (size_t)j * p->ldc;
       if (rows - i >= STRIP && count == PANEL)
-        add_whole_strip(&m);
+        multiply_widest(&m, 0);
       else
         add_edge(m, least(STRIP, rows - i), count);
     }

@@ -268,7 +268,8 @@ FG_ROW int vectors_for(int columns) {
 }
 
 FG_ROW void add_gram_panel(const panel *m, int rows, int vectors) {
-  if (vectors == 3) multiply_registers(m, 0, rows, 3);
+  if (vectors == 3 && rows == PANEL) multiply_widest(m, 0);
+  if (vectors == 3 && rows < PANEL) multiply_registers(m, 0, rows, 3);
   if (vectors == 2) multiply_registers(m, 0, rows, 2);
   if (vectors == 1) multiply_registers(m, 0, rows, 1);
 }

@@ -62,13 +62,24 @@ FG_ROW void multiply_registers(const panel *m, int column, int rows, int vectors
   }
 }
 
+FG_LONG_ROW void multiply_apart(const panel *m, int column) {
+  multiply_registers(m, column, PANEL, 3);
+}
+
+/* With only 16 vector registers this needs them all, and inlined it would lose one to its caller.
+ */
+FG_ROW void multiply_widest(const panel *m, int column) {
+  if (FG_LANES < 8) multiply_apart(m, column);
+  if (FG_LANES == 8) multiply_registers(m, column, PANEL, 3);
+}
+
 /* Over columns [from, to), which are whole vectors. */
 FG_ROW void multiply_panel(const panel *m, int from, int to) {
   while (from < to) {
     const int left = (to - from) / FG_LANES;
     /* Two and two beat three and one. */
     const int vectors = left == 4 || left == 2 ? 2 : (left == 1 ? 1 : 3);
-    if (vectors == 3) multiply_registers(m, from, PANEL, 3);
+    if (vectors == 3) multiply_widest(m, from);
     if (vectors == 2) multiply_registers(m, from, PANEL, 2);
     if (vectors == 1) multiply_registers(m, from, PANEL, 1);
     from += vectors * FG_LANES;
