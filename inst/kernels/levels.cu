@@ -1,9 +1,7 @@
 /* The part of a tile that belongs to its rows' levels: see src/levels/job.h. */
 #include "scalar.h"
 
-#include "device.h"
-
-FG_ROW int64_t thread_number() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
+#include "block.h"
 
 /* Adds to each row's linear predictors and, unless `form` is NULL, its leverage. */
 extern "C" __global__ void fg_level_rows(fg_span span, fg_device_levels at, const double *tile,

@@ -1,7 +1,5 @@
 /* The steps around the batched factorisations of src/cuda/nodes.c: `count` matrices of p by p. */
-#include "types.h"
-
-static __device__ int64_t thread_number() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
+#include "block.h"
 
 extern "C" __global__ void fg_point_at_nodes(int count, double *first, int64_t step,
                                              double **pointers) {

@@ -1,26 +1,10 @@
 /* A row Hessian's product in three launches, and the conjugate gradient step in a fourth. Sums use
    fixed trees, so they repeat bit for bit. The host queues iterations without looking, so during
    a solve each kernel takes the state, and does nothing once that is finished. */
-#include "device.h"
+#include "block.h"
 #include "row_hessian.h"
 
-enum { WARP = 32, WARPS = FG_BLOCK_THREADS / WARP };
-
-FG_SHARED double warp_sum(double value) {
-  for (int half = WARP / 2; half > 0; half /= 2) value += __shfl_xor_sync(~0U, value, half);
-  return value;
-}
-
-FG_SHARED double fg_team_sum(double value) {
-  __shared__ double sums[WARPS];
-  value = warp_sum(value);
-  __syncthreads(); /* the last call's sums may still be being read */
-  if (threadIdx.x % WARP == 0) sums[threadIdx.x / WARP] = value;
-  __syncthreads();
-  double total = 0;
-  for (int w = 0; w < WARPS; w++) total += sums[w];
-  return total;
-}
+FG_SHARED double fg_team_sum(double value) { return reduce_to_all(SUM, value); }
 
 #define FG_EACH(j, p) for (int64_t j = threadIdx.x; j < (p); j += FG_BLOCK_THREADS)
 #include "pcg_steps.h"
@@ -44,7 +28,7 @@ FG_SHARED double dot_fields(const double *fields, const double *v, int count) {
 /* For each row, the first m coordinates of u = P_i v and of t = H_i u. Both are [k][row]. */
 extern "C" __global__ void fg_hessian_rows(fg_row_hessian h, const fg_pcg_state *state,
                                            const double *v, double *u, double *t) {
-  const int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+  const int64_t i = thread_number();
   if (i >= h.n || finished(state)) return;
   const double *row = fields_of(h, i);
   for (int k = 0; k < h.m; k++) {
@@ -85,7 +69,7 @@ extern "C" __global__ void fg_hessian_columns(fg_row_hessian h, const fg_pcg_sta
       sum = dot_rows(h, j, t + k * h.n);
     }
   }
-  sum = fg_team_sum(sum);
+  sum = reduce_to_first(SUM, sum);
   if (threadIdx.x == 0) partial[(int64_t)j * gridDim.y + blockIdx.y] = sum;
 }
 
@@ -106,7 +90,7 @@ extern "C" __global__ void fg_hessian_finish(fg_row_hessian h, const fg_pcg_stat
 #pragma unroll 4
     for (int l = lane; l < h.p; l += WARP) sum += penalty.matrix[j * h.p + l] * v[l];
   }
-  sum = warp_sum(sum);
+  sum = reduce_warp(SUM, sum);
   if (lane == 0) out[j] = penalty.diagonal ? sum + penalty.diagonal[j] * v[j] : sum;
 }
 

@@ -4,15 +4,10 @@
    and a long row of the triangle a warp. Sums use a fixed tree, so they repeat bit for bit. */
 #include "scalar.h"
 
-#include "device.h"
+#include "block.h"
 #include "sparse.h"
 
-enum {
-  WARP = 32,
-  WARPS = FG_BLOCK_THREADS / WARP,
-  STRIP = 64,
-  MOST_SUMS = FG_PANEL_WIDTH * FG_MOST_GPU_LANES
-};
+enum { STRIP = 64, MOST_SUMS = FG_PANEL_WIDTH * FG_MOST_GPU_LANES };
 
 /* One thread's view of its block's tile. */
 struct worker {

@@ -2,10 +2,8 @@
    is n by 3. */
 #include "scalar.h"
 
-#include "device.h"
+#include "block.h"
 #include "zonal.h"
-
-FG_ROW int64_t thread_row() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
 
 /* `out` is n by k - constrained. Each thread sums its row and then revisits it, while the row is
    still in the cache. */
@@ -13,7 +11,7 @@ extern "C" __global__ void fg_sphere_matrix(int64_t n, const double *__restrict_
                                             const double *__restrict__ centres,
                                             fg_radial_function kernel, int constrained,
                                             double *__restrict__ out) {
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   if (i >= n) return;
   const double point[3] = {points[i], points[i + n], points[i + 2 * n]};
   const double first = fg_zonal_value(kernel, fg_squared_chord(point, centres, k));
@@ -30,30 +28,17 @@ extern "C" __global__ void fg_sphere_matrix(int64_t n, const double *__restrict_
   for (int j = 0; j < k - 1; j++) out[i + j * n] -= reflection;
 }
 
-/* Every thread gets the maximum over its thread block. */
-FG_ROW double block_maximum(double value) {
-  __shared__ double values[FG_BLOCK_THREADS];
-  __syncthreads();
-  values[threadIdx.x] = value;
-  for (int half = FG_BLOCK_THREADS / 2; half > 0; half /= 2) {
-    __syncthreads();
-    if (threadIdx.x < half) values[threadIdx.x] = value = fmax(value, values[threadIdx.x + half]);
-  }
-  __syncthreads();
-  return values[0];
-}
-
 /* Every thread gets the first index in [from, to) whose value is at least `least`. */
 FG_ROW int64_t first_at_least(const double *values, int64_t from, int64_t to, double least) {
   int64_t i = from + threadIdx.x;
   while (i < to && values[i] < least) i += blockDim.x;
-  return (int64_t)-block_maximum(-(double)i);
+  return (int64_t)-reduce_to_all(MAXIMUM, -(double)i);
 }
 
 /* Lowers each row's distance for the centre rows[next - 1], and leaves each block's greatest. */
 extern "C" __global__ void fg_add_centre(int64_t n, const double *points, const int *rows, int next,
                                          double *distances, double *farthest) {
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   const int64_t row = rows[next - 1] - 1;
   double distance = 0;
   if (i < n && row >= 0) {
@@ -62,7 +47,7 @@ extern "C" __global__ void fg_add_centre(int64_t n, const double *points, const 
     if (next > 1) distance = fmin(distance, distances[i]);
     distances[i] = distance;
   }
-  distance = block_maximum(distance);
+  distance = reduce_to_first(MAXIMUM, distance);
   if (threadIdx.x == 0) farthest[blockIdx.x] = distance;
 }
 
@@ -72,7 +57,7 @@ extern "C" __global__ void fg_next_centre(int64_t n, const double *distances,
   const int64_t blocks = (n + FG_BLOCK_THREADS - 1) / FG_BLOCK_THREADS;
   double most = 0;
   for (int64_t b = threadIdx.x; b < blocks; b += blockDim.x) most = fmax(most, farthest[b]);
-  most = block_maximum(most);
+  most = reduce_to_all(MAXIMUM, most);
   const double tied = most * (1 - FG_TIE);
   const int64_t top = first_at_least(farthest, 0, blocks, tied) * FG_BLOCK_THREADS;
   const int64_t end = top + FG_BLOCK_THREADS < n ? top + FG_BLOCK_THREADS : n;

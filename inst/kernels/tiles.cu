@@ -1,11 +1,8 @@
-/* Builds dense tiles of the model matrix for cuBLAS, and reduces them. One thread has one row.
-   Reductions use a fixed tree and no atomics, so they repeat bit for bit. */
+/* Builds dense tiles of the model matrix for cuBLAS, and reduces them. One thread has one row. */
 #include "scalar.h"
 
-#include "device.h"
+#include "block.h"
 #include "margins.h"
-
-FG_ROW int64_t thread_row() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
 
 /* A margin at one row: where its nonzeros start, and what is needed to evaluate them. */
 struct located {
@@ -50,7 +47,7 @@ FG_ROW double nonzero(const located &at, int j) {
 extern "C" __global__ void fg_build(fg_span span, const fg_device_margin *margins, fg_block block,
                                     double *__restrict__ tile, fg_predictors predictors) {
   enum { FEW = 4 };
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   if (i >= span.count) return;
   const int64_t row = fg_sample_row(span.first + i, span.stride);
   const int last = block.n_margins - 1;
@@ -103,7 +100,7 @@ extern "C" __global__ void fg_radial(fg_span span, const fg_device_margin *margi
   __shared__ double centres[FG_MAX_MARGINS][BATCH];
   __shared__ double coef[BATCH][FG_RADIAL_COLUMNS];
   const fg_margin basis = margin->basis;
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   const int64_t row = fg_sample_row(span.first + min(i, span.count - 1), span.stride);
   const int left = blockIdx.y * FG_RADIAL_COLUMNS;
   const int depth = basis.n_knots + basis.n_monomials;
@@ -151,7 +148,7 @@ extern "C" __global__ void fg_radial(fg_span span, const fg_device_margin *margi
 
 /* The same for a zonal margin. */
 extern "C" __global__ void fg_zonal(fg_span span, const fg_device_margin *margin) {
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   if (i >= span.count) return;
   const fg_margin basis = margin->basis;
   const int64_t row = fg_sample_row(span.first + i, span.stride);
@@ -166,25 +163,11 @@ extern "C" __global__ void fg_zonal(fg_span span, const fg_device_margin *margin
   }
 }
 
-/* Thread 0 gets the sum, or the maximum, over its thread block. */
-FG_ROW double reduce_block(double value, bool largest) {
-  __shared__ double values[FG_BLOCK_THREADS];
-  values[threadIdx.x] = value;
-  for (int half = FG_BLOCK_THREADS / 2; half > 0; half /= 2) {
-    __syncthreads();
-    if (threadIdx.x < half) {
-      const double other = values[threadIdx.x + half];
-      values[threadIdx.x] = value = largest ? fmax(value, other) : value + other;
-    }
-  }
-  return value;
-}
-
 /* Raises partial[blockIdx.x] to the largest absolute row sum that this thread block sees. */
 extern "C" __global__ void fg_extent(fg_span span, const fg_device_margin *margins, fg_block block,
                                      fg_maps maps, double *partial) {
   enum { GROUP = 8 };
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   double norm = i < span.count;
   for (int m = 0; i < span.count && m < block.n_margins; m++) {
     const located at = locate(margins + block.margins[m], span.first + i, i);
@@ -203,7 +186,7 @@ extern "C" __global__ void fg_extent(fg_span span, const fg_device_margin *margi
     }
     norm *= total;
   }
-  norm = reduce_block(norm, true);
+  norm = reduce_to_first(MAXIMUM, norm);
   if (threadIdx.x == 0) partial[blockIdx.x] = fmax(partial[blockIdx.x], norm);
 }
 
@@ -213,16 +196,17 @@ extern "C" __global__ void fg_column_sums(fg_span span, const double *__restrict
                                           const double *__restrict__ weights, double *partial,
                                           const double *__restrict__ scales,
                                           double *__restrict__ scaled) {
+  if ((int64_t)blockIdx.x * blockDim.x >= span.count) return;
   const double *column = tile + blockIdx.y * span.ld;
   const bool scaling = scales && blockIdx.z == 0;
   double sum = 0;
 #pragma unroll 4
-  for (int64_t i = thread_row(); i < span.count; i += (int64_t)gridDim.x * blockDim.x) {
+  for (int64_t i = thread_number(); i < span.count; i += (int64_t)gridDim.x * blockDim.x) {
     const double value = column[i];
     sum += weights ? value * weights[i + blockIdx.z * span.ld] : value;
     if (scaling) scaled[i + blockIdx.y * span.ld] = scales[i] * value;
   }
-  sum = reduce_block(sum, false);
+  sum = reduce_to_first(SUM, sum);
   if (threadIdx.x == 0) {
     partial[((int64_t)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x] += sum;
   }
@@ -231,7 +215,7 @@ extern "C" __global__ void fg_column_sums(fg_span span, const double *__restrict
 extern "C" __global__ void fg_scale_rows(fg_span span, int columns, const double *__restrict__ tile,
                                          const double *__restrict__ weights,
                                          double *__restrict__ out) {
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   if (i >= span.count) return;
   const double weight = weights[i];
 #pragma unroll 8
@@ -240,7 +224,7 @@ extern "C" __global__ void fg_scale_rows(fg_span span, int columns, const double
 
 extern "C" __global__ void fg_row_dots(fg_span span, int columns, const double *a, const double *b,
                                        double *out) {
-  const int64_t i = thread_row();
+  const int64_t i = thread_number();
   if (i >= span.count) return;
   double sum = 0;
 #pragma unroll 8
