@@ -3,7 +3,11 @@
 # gam() reports the observed information, made positive semidefinite if it is not.
 nearest_information <- function(model, fit) {
   size <- sqrt(diag(fit$gram + penalty_matrix(model, fit$sp)))
-  parts <- eigen(fit$gram / outer(size, size), symmetric = TRUE)
+  scaled <- fit$gram / outer(size, size)
+  if (!is.null(.Call(ffi_cholesky, scaled))) {
+    return(fit$gram)
+  }
+  parts <- eigen(scaled, symmetric = TRUE)
   if (min(parts$values) >= 0) {
     fit$gram
   } else {

@@ -25,32 +25,6 @@ blank_rows <- function(smooth, count) {
   stats::setNames(rep(list(numeric(count)), length(smooth$term)), smooth$term)
 }
 
-# `x` times the smooth's constraints.
-constrain <- function(smooth, x) {
-  if (has_one_reflection(smooth)) {
-    return(reflect_columns(x, attr(smooth, "qrc")))
-  }
-  # mgcv evaluates each variable's name in search of knots, and a failure there is slow.
-  smooth[c("term", "dim")] <- list("0", 1)
-  matrix(mgcv::PredictMat(standing_for(smooth, x), list(`0` = 0), nrow(x)), nrow(x))
-}
-
-# Whether the smooth has the usual constraint, of one sum over all its columns, and no other.
-has_one_reflection <- function(smooth) {
-  factors <- attr(smooth, "qrc")
-  inherits(factors, "qr") &&
-    attr(smooth, "nCons") == 1 &&
-    factors$rank == 1 &&
-    is.null(attr(smooth, "indi") %||% attr(smooth, "del.index") %||% smooth[["diagRP"]])
-}
-
-# All but the first column of x Q. LINPACK's Q is I - v v' / v[1], and it keeps v[1] apart.
-reflect_columns <- function(x, factors) {
-  rest <- factors$qr[-1]
-  along <- x %*% c(factors$qraux, rest) / factors$qraux
-  x[, -1, drop = FALSE] - times(along, t(rest))
-}
-
 # A random effect's columns run through its first variable fastest, and a block's through its last.
 smooth_leaves <- function(smooth) {
   if (inherits(smooth, c("tensor.smooth", "t2.smooth"))) {

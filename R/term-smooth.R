@@ -26,6 +26,15 @@ artificial_rows <- function(rows, names, count) {
   })
 }
 
+# Two such rows for a term. `by_rows` has its `by` variable.
+term_frame <- function(spec, rows, by_rows) {
+  frame <- artificial_rows(rows, spec$term, 2)
+  if (spec$by != "NA") {
+    frame[spec$by] <- artificial_rows(by_rows, spec$by, 2)
+  }
+  frame
+}
+
 # Rows whose column means are `means` and whose covariance is crossprod(root).
 rows_with_moments <- function(means, root, count) {
   waves <- sqrt(2) * cos(outer(seq_len(count) - 0.5, seq_len(nrow(root))) * pi / count)
@@ -149,9 +158,8 @@ finish_smooth <- function(term, rows, engine, select, by_rows = rows) {
     smooth$C <- means * (seq_along(means) > sum(smooth$rank))
   }
   smooth$Cp <- NULL
-  smooth$X <- matrix(0, 2, ncol(map))
   is_product <- ncol(map) == prod(vapply(maps, ncol, 0))
-  smooth$X[1] <- if (!is.null(smooth[["no.rescale"]])) {
+  size <- if (!is.null(smooth[["no.rescale"]])) {
     1 # Nothing reads the norm.
   } else if (is_product) {
     infinity_norm(engine, block, maps)
@@ -159,24 +167,8 @@ finish_smooth <- function(term, rows, engine, select, by_rows = rows) {
     mapped_norm(engine, block, map)
   }
 
-  frame <- artificial_rows(rows, spec$term, 2)
-  if (spec$by != "NA") {
-    frame[spec$by] <- artificial_rows(by_rows, spec$by, 2)
-  }
   absorb <- function(smooth) {
-    smooths <- in_term(
-      spec,
-      mgcv::smoothCon(
-        as_ready(spec, smooth),
-        frame,
-        knots = frame, # unused, but mgcv is slow to learn that there are none
-        absorb.cons = TRUE,
-        n = 2,
-        null.space.penalty = select
-      )
-    )
-    # Some constructors leave `df` at their base's.
-    lapply(smooths, function(smooth) without_rows(replace(smooth, "df", ncol(smooth$X))))
+    absorb_smooth(spec, smooth, ncol(map), size, term_frame(spec, rows, by_rows), select)
   }
   smooths <- absorb(smooth)
   if (two_constraints && attr(smooths[[1]], "nCons") > 0) {

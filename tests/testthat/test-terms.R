@@ -208,3 +208,18 @@ test_that("a call written for bam() runs", {
   fit <- fastgam(y ~ s(x), data = d, method = "fREML", discrete = TRUE, nthreads = 1)
   expect_identical(coef(fit), coef(fastgam(y ~ s(x), data = d)))
 })
+
+test_that("the usual constraint is absorbed as mgcv absorbs it", {
+  d <- simulate_data(300)
+  formulas <- list(
+    y ~ s(x) + s(z, bs = "cr") + s(u, bs = "ps") + s(v, bs = "cc"),
+    y ~ s(x, bs = "ts") + s(z, bs = "ad", k = 15) + s(u, bs = "gp") + s(v, k = 3),
+    y ~ te(x, z, fx = c(TRUE, FALSE)) + s(u, v, bs = "ds"),
+    y ~ te(x, z, fx = TRUE) + t2(u, v)
+  )
+  for (formula in formulas) {
+    smooths <- function() fastgam(formula, data = d)$smooth
+    theirs <- with_replaced("is_plainly_centred", function(...) FALSE, smooths())
+    expect_equal(smooths(), theirs, tolerance = 1e-12)
+  }
+})
