@@ -6,7 +6,7 @@
 #include "exact.h"
 
 /* After this many frozen searches the rows' curvature evidently matters. */
-enum { FROZEN_ITERATIONS = 6, MAX_RETREATS = 25, MAX_ADRIFT_ROUNDS = 5 };
+enum { FROZEN_ITERATIONS = 6, MAX_RETREATS = 25, MAX_ADRIFT_ROUNDS = 5, CALM_ROUNDS = 5 };
 /* Past this the rounds are following log|H| down to a point where the coefficients' optimum
    vanishes. The criterion has no minimum there. */
 static const double MOST_EXCESS = 5;
@@ -85,6 +85,24 @@ static int has_converged(const fg_fitter *f, double gain) {
          (!fg_saturated_is_stale(f, 1e-4) || fg_step_in_theta(f) > 1e-4);
 }
 
+/* The flexible model's splines have third derivatives that jump, and so has its criterion's
+   gradient. At a minimum on such a kink, the value stays put while the gradient straddles zero. */
+static int rests_on_kink(fg_fitter *f, double gain) {
+  const fg_criterion *c = &f->pirls.criterion;
+  if (fg_has_adjoint(&f->pirls) || !f->careful) return 0;
+  if (!(fabs(f->best_value - f->calm.value) < 1e-5)) {
+    f->calm.value = f->best_value;
+    f->calm.rounds = 0;
+  }
+  int straddles = 1;
+  for (int j = 0; j < c->model->n_outer; j++) {
+    f->calm.low[j] = f->calm.rounds ? fmin(f->calm.low[j], c->gradient[j]) : c->gradient[j];
+    f->calm.high[j] = f->calm.rounds ? fmax(f->calm.high[j], c->gradient[j]) : c->gradient[j];
+    straddles &= f->calm.low[j] < 1e-2 && f->calm.high[j] > -1e-2;
+  }
+  return ++f->calm.rounds > CALM_ROUNDS && straddles && gain < 1e-5;
+}
+
 /* Each step of a fit that is adrift takes H nearer to singularity, so roughly right has to do. */
 static int has_drifted_enough(const fg_fitter *f, int rounds) {
   return rounds >= MAX_ADRIFT_ROUNDS || (fg_step_movement(f) < 1e-2 && fg_step_in_theta(f) < 1e-3 &&
@@ -96,7 +114,7 @@ static fg_status run_rounds(fg_fitter *f, fg_fit *fit) {
   int adrift_rounds = 0;
   int routs = 0;
 
-  f->best_value = f->drift = INFINITY;
+  f->best_value = f->drift = f->calm.value = INFINITY;
   fg_secant_forget(&f->secant);
   while (fit->iterations < f->control->max_iterations) {
     int retreats = 0;
@@ -109,7 +127,8 @@ static fg_status run_rounds(fg_fitter *f, fg_fit *fit) {
     FG_TRY(f->careful ? exact_newton_step(f, &gain) : frozen_search(f, &gain));
     frozen_rounds += fg_step_in_theta(f) < 0.3;
     adrift_rounds += fit->adrift;
-    fit->converged = fit->adrift ? has_drifted_enough(f, adrift_rounds) : has_converged(f, gain);
+    fit->converged = fit->adrift ? has_drifted_enough(f, adrift_rounds)
+                                 : has_converged(f, gain) || rests_on_kink(f, gain);
     if (fit->converged || (f->careful && fg_excess_trace(&f->pirls.criterion) > MOST_EXCESS)) break;
     /* Back where it was and still no better: the old value was wrong, which may happen once. */
     if (retreats == MAX_RETREATS && ++routs > 1) break;

@@ -8,16 +8,18 @@ enum { MAX_PIRLS_STEPS = 100, MAX_COASTS = 4, MAX_HALVINGS = 25 };
 fg_status fg_fitter_init(fg_fitter *f, fg_engine *engine, fg_context *context,
                          const fg_model *model, const fg_control *control, const double *start,
                          fg_arena *arena) {
-  *f = (fg_fitter){.control = control,
-                   .tolerance = control->tolerance * control->tolerance * (double)engine->data.n,
-                   .safe_beta = fg_doubles(arena, model->p),
-                   .trial = fg_doubles(arena, model->n_outer),
-                   .secant = fg_secant_new(model->n_outer, arena),
-                   .best_beta = fg_doubles(arena, model->p),
-                   .best_outer = fg_doubles(arena, model->n_outer),
-                   .home_beta = fg_doubles(arena, model->p),
-                   .home_outer = fg_doubles(arena, model->n_outer),
-                   .adjoint_traces = fg_doubles(arena, model->n_outer)};
+  *f = (fg_fitter){
+      .control = control,
+      .tolerance = control->tolerance * control->tolerance * (double)engine->data.n,
+      .safe_beta = fg_doubles(arena, model->p),
+      .trial = fg_doubles(arena, model->n_outer),
+      .secant = fg_secant_new(model->n_outer, arena),
+      .best_beta = fg_doubles(arena, model->p),
+      .best_outer = fg_doubles(arena, model->n_outer),
+      .calm = {.low = fg_doubles(arena, model->n_outer), .high = fg_doubles(arena, model->n_outer)},
+      .home_beta = fg_doubles(arena, model->p),
+      .home_outer = fg_doubles(arena, model->n_outer),
+      .adjoint_traces = fg_doubles(arena, model->n_outer)};
   fg_search_init(&f->search, model->n_outer, start, arena);
   return fg_pirls_init(&f->pirls, engine, context, model, control->stride, arena);
 }

@@ -29,6 +29,13 @@ typedef struct {
   double drift;
   double old_share; /* in the gradient, of the adjoint that the pass replaced */
 
+  /* The rounds since the criterion last fell below `value`, and the range of their gradients. */
+  struct {
+    double value;
+    int rounds;
+    double *low, *high;
+  } calm;
+
   /* The best optimum so far, while another is tried. */
   double *home_beta, *home_outer;
 } fg_fitter;

@@ -41,17 +41,13 @@ flexible_fit <- function(seed, formulas, family, nudge = 0) {
   fastgam(formulas, family, d, weights = w, device = "cpu") # nolint: object_usage_linter.
 }
 
-# Rounding decides this fit's path, and about one path in twelve stalls and says so.
-test_that("curvature learned far back seldom stalls a flexible fit", {
-  fits <- lapply(0:7, function(nudge) {
-    suppressWarnings(
-      flexible_fit(40, list(y ~ s(x), ~ s(z, k = 5)), marginal_slope(~prs, 4, 3), nudge),
-      classes = "fastgam_warning_convergence"
-    )
+# Rounding decides this fit's path, and half of the paths meet a local minimum on a kink.
+test_that("a flexible fit is not stalled by a kink in its criterion", {
+  fits <- lapply(0:3, function(nudge) {
+    flexible_fit(40, list(y ~ s(x), ~ s(z, k = 5)), marginal_slope(~prs, 4, 3), nudge)
   })
-  scores <- vapply(fits, function(fit) fit$gcv.ubre, 0)
-  converged <- vapply(fits, function(fit) fit$converged, NA)
-  expect_gte(sum(converged & scores < min(scores) + 1e-3), 5)
+  expect_true(all(vapply(fits, function(fit) fit$converged, NA)))
+  expect_lt(diff(range(vapply(fits, function(fit) fit$gcv.ubre, 0))), 1e-3)
 })
 
 test_that("a criterion that falls to a singular Hessian is not followed there", {
