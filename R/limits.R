@@ -43,7 +43,7 @@ check_matrix_memory <- function(rows, columns, what, advice) {
 # A fit holds about this many matrices over its dense columns at once.
 dense_bytes <- function(columns) 8 * 20 * columns^2
 
-# R grows its heap by a fifth at a time, each with a full collection, so the matrices of a wide model
+# R grows its heap by a fifth at a time, each with a full collection, so a wide model's matrices
 # would set off a dozen. Asking once for room that is never touched leaves one.
 make_room <- function(columns) {
   if (columns > 700) {

@@ -27,7 +27,8 @@ measure <- function(run) {
 
 compare <- function(label, variants, columns, threads) {
   set.seed(1)
-  a <- if (label == "grid") sparse_patterns$grid(side) else sparse_patterns[[label]]()
+  pattern <- sparse_patterns[[label]] # nolint: object_usage_linter.
+  a <- if (label == "grid") pattern(side) else pattern()
   factorising <- system.time(peer <- qr(a))[["elapsed"]]
   analysing <- system.time(sparse_qr(peer, device = "cpu"))[["elapsed"]]
   cat(sprintf(
