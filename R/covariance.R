@@ -77,11 +77,6 @@ gam_whitening <- function(inverse, root) {
   divide_by_triangle(as_dense(inverse), block_on_right(root, inverse))
 }
 
-half_upper <- function(size) {
-  weights <- rep(rep(c(1, 0.5, 0), size), rbind(seq_len(size) - 1, 1, size - seq_len(size)))
-  matrix(weights, size)
-}
-
 # The correction of Wood, Pya and Saefken (2016) for having estimated the smoothing parameters.
 smoothing_uncertainty <- function(model, fit, root, scale) {
   result <- outer_uncertainty(fit, if (is.null(attr(model$blocks, "predictors"))) 0.1 else 0.02)

@@ -230,3 +230,8 @@ dense_root <- function(model, gram) {
   }
   root
 }
+
+half_upper <- function(size) {
+  weights <- rep(rep(c(1, 0.5, 0), size), rbind(seq_len(size) - 1, 1, size - seq_len(size)))
+  matrix(weights, size)
+}
