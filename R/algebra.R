@@ -17,6 +17,8 @@ kronecker_product <- function(matrices) Reduce(function(a, b) .Call(ffi_kronecke
 cholesky <- function(a, problem) .Call(ffi_cholesky, a) %||% abort("numerical", "%s.", problem)
 cholesky_inverse <- function(root) .Call(ffi_cholesky_inverse, root)
 
+is_positive_definite <- function(a) !is.null(.Call(ffi_cholesky, a))
+
 # b R^-1, where the square matrix a is QR.
 divide_by_triangle <- function(b, a) .Call(ffi_divide_by_triangle, b, a)
 

@@ -56,7 +56,7 @@ Predict.matrix.sphere.smooth <- function(object, data) {
 }
 
 term_rows <- function(smooth, data) {
-  columns <- lapply(stats::setNames(nm = smooth$term), mgcv::get.var, data = data)
+  columns <- for_names(smooth$term, mgcv::get.var, data = data)
   new_rows(list2DF(columns), resolve_threads(getOption("fastgam.threads")))
 }
 

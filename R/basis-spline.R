@@ -87,7 +87,7 @@ construct_adaptive <- function(spec, rows, knots) {
   if (isTRUE(spec$xt$bs[1] %in% c("cr", "cc"))) {
     return(construct_foreign(spec, rows, knots))
   }
-  grid <- lapply(stats::setNames(nm = spec$term), function(name) {
+  grid <- for_names(spec$term, function(name) {
     range <- column_range(rows, name)
     if (range[1] == range[2]) {
       check_distinct(spec, 3, 1)

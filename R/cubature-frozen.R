@@ -41,7 +41,7 @@ reported_gram <- function(frozen, gram, sp) {
 }
 
 is_semidefinite <- function(x) {
-  !is.null(.Call(ffi_cholesky, x + diag(1e-9 * abs(diag(x)) + 1e-100, nrow(x))))
+  is_positive_definite(x + diag(1e-9 * abs(diag(x)) + 1e-100, nrow(x)))
 }
 
 # The smoothing parameter of each penalty, in a column for each row of `rho`.

@@ -109,6 +109,6 @@ lattice_rule <- function(proposal, count) {
   axes <- Map(profile_quantiles, proposal, matrix_columns(points), power)
   list(
     nodes = vapply(axes, function(axis) axis$rho, numeric(count)),
-    log_ratios = Reduce(`+`, pluck(axes, "log_ratio"))
+    log_ratios = add_up(pluck(axes, "log_ratio"))
   )
 }

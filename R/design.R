@@ -48,6 +48,13 @@ term_maps <- function(term, rows) {
   maps
 }
 
+# The parametric `map` names its own columns, and the `smooths` have so many each.
+coefficient_names <- function(map, smooths, counts) {
+  c(colnames(map), .Call(ffi_numbered, sprintf("%s.", labels_of(smooths)), as.integer(counts)))
+}
+
+first_columns <- function(terms) vapply(terms, .subset2, 0, "first.para")
+
 # Opens the `engine` on the rows, and returns it with the `design`.
 build_design <- function(parsed, rows, response, options, session) {
   margins <- new_margins()
@@ -74,7 +81,7 @@ start_design <- function(parsed, rows, options, margins, session, separable = FA
   labels <- c(
     "(Intercept)",
     attr(pterms, "term.labels"),
-    vapply(specs, function(spec) spec$label, "")
+    labels_of(specs)
   )
   repeated <- c(logical(length(parametric$blocks)), grouping$terms %||% logical(length(terms)))
   columns <- vapply(blocks, block_columns, 0, margins = margins)
@@ -122,13 +129,12 @@ finish_design <- function(started, rows, engine, options) {
     rows,
     engine
   )
-  names <- lapply(smooths, function(smooth) paste0(smooth$label, ".", seq_len(smooth$df)))
   design <- c(
     indexed,
     list(
       blocks = blocks,
       maps = maps,
-      names = c(colnames(parametric$map), unlist(names)),
+      names = coefficient_names(parametric$map, smooths, unlist(pluck(smooths, "df"))),
       means = block_times(maps, column_means(engine, blocks), transpose = TRUE)[, 1],
       pterms = pterms,
       assign = parametric$assign,

@@ -114,10 +114,10 @@ send_pass <- function(engine, request) {
 
 # The result of a pass, from its results on consecutive parts of the rows.
 add_passes <- function(parts) {
-  each <- function(name) lapply(parts, function(part) part[[name]])
+  each <- function(name) pluck(parts, name)
   c(
-    lapply(stats::setNames(nm = c("sums", "scores", "gram")), function(name) {
-      Reduce(`+`, each(name))
+    for_names(c("sums", "scores", "gram"), function(name) {
+      add_up(each(name))
     }),
     list(outputs = do.call(Map, c(list(c), each("outputs"))))
   )

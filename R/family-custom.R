@@ -120,7 +120,7 @@ capture_expression <- function(given, what, inputs, caller) {
     abort("argument", "`%s` must be a quoted expression, such as `quote(exp(eta))`.", what)
   }
   free <- setdiff(free_names(given), inputs)
-  values <- lapply(stats::setNames(nm = free), function(name) {
+  values <- for_names(free, function(name) {
     value <- get0(name, caller)
     if (!(is.numeric(value) || is.logical(value)) || length(value) != 1) {
       abort("family", "`%s` in `%s` must be %s or a single number.", name, what, quoted(inputs))

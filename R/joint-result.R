@@ -4,7 +4,7 @@
 nearest_information <- function(model, fit) {
   size <- sqrt(diag(fit$gram + penalty_matrix(model, fit$sp)))
   scaled <- fit$gram / outer(size, size)
-  if (!is.null(.Call(ffi_cholesky, scaled))) {
+  if (is_positive_definite(scaled)) {
     return(fit$gram)
   }
   parts <- eigen(scaled, symmetric = TRUE)

@@ -128,8 +128,6 @@ level_layout <- function(design, eliminated, grouping, frame) {
   )
 }
 
-first_columns <- function(smooths) vapply(smooths, function(smooth) smooth$first.para, 0)
-
 widen_smooths <- function(smooths, layout, levels) {
   smooths[layout$smooths] <- Map(
     function(smooth, first, slots) {
@@ -183,8 +181,6 @@ pool_levels <- function(design, terms, grouping, rows, engine) {
     level_map,
     matrix(run_pass(engine, "moments", level_blocks)$scores / engine$n, nrow(level_map))
   )
-  prefixes <- vapply(smooths, function(smooth) paste0(smooth$label, "."), "")
-  labels <- .Call(ffi_numbered, prefixes, as.integer(diff(layout$ends)))
   changes <- list(
     layout = layout,
     level_blocks = level_blocks,
@@ -192,7 +188,7 @@ pool_levels <- function(design, terms, grouping, rows, engine) {
     maps = c(design$maps[!own_maps], list(level_map)),
     penalised = lapply(design$penalised, pool_penalties, c(old_shared, unlist(old_first)), layout),
     smooths = smooths,
-    names = c(colnames(design$maps[[1]]), labels),
+    names = coefficient_names(design$maps[[1]], smooths, diff(layout$ends)),
     means = means,
     recentring = NULL,
     shared_recentring = recentring

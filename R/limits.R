@@ -114,7 +114,7 @@ least_columns <- function(spec, rows) {
 # The terms of a `grouping` count only one level's columns.
 check_spec_sizes <- function(specs, rows, grouping = NULL) {
   whole <- vapply(specs, least_columns, 0, rows)
-  labels <- vapply(specs, function(spec) spec$label, "")
+  labels <- labels_of(specs)
   columns <- replace(whole, grouping$terms, whole[grouping$terms] / grouping$count)
   check_size(columns, labels, vapply(specs, function(spec) spec$dim + (spec$by != "NA"), 0))
   if (!is.null(grouping)) {

@@ -101,7 +101,7 @@ deviation_design <- function(family, frame, designs, sp) {
   design <- index_penalties(list(), unname(smooths), 0, sp)
   names(design$smooths) <- names(sizes)
   names <- paste0(
-    rep(vapply(smooths, function(smooth) smooth$label, ""), sizes),
+    rep(labels_of(smooths), sizes),
     ".",
     sequence(sizes)
   )

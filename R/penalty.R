@@ -82,7 +82,7 @@ diagonalise_term <- function(term) {
 
 # The basis of the columns `at` of the model, given the penalised `terms` that lie among them.
 diagonalise_columns <- function(at, terms) {
-  terms <- terms[vapply(terms, .subset2, 0, "first.para") %in% at]
+  terms <- terms[first_columns(terms) %in% at]
   parts <- lapply(terms, diagonalise_term)
   if (length(parts) == 1 && nrow(parts[[1]]$forward) == length(at)) {
     return(parts[[1]])

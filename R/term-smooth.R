@@ -17,7 +17,7 @@ check_smooth_specs <- function(specs) {
 # `count` rows that span each variable's range, or have its levels. mgcv reads a plain list faster
 # than a data frame.
 artificial_rows <- function(rows, names, count) {
-  lapply(stats::setNames(nm = names), function(name) {
+  for_names(names, function(name) {
     x <- frame_column(rows, name)
     if (!is.factor(x)) {
       return(rep_len(column_range(rows, name), count))

@@ -2,7 +2,7 @@
 # level, in the data as given.
 summarise_variables <- function(rows, parsed, data) {
   n <- nrow(rows$frame)
-  summaries <- lapply(stats::setNames(nm = parsed$predictors), function(name) {
+  summaries <- for_names(parsed$predictors, function(name) {
     x <- if (name %in% names(data)) data[[name]] else get0(name, environment(parsed$formula))
     if (is.environment(data)) {
       x <- get0(name, data)

@@ -47,7 +47,7 @@ working_model <- function(design, engine, response, criterion) {
     inflation <- 1
   }
 
-  part <- function(name) lapply(reduced$bases, function(basis) basis[[name]])
+  part <- function(name) pluck(reduced$bases, name)
   penalties <- collect_penalties(reduced$bases)
   restricted <- criterion$method == "REML"
   model <- list(

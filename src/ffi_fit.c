@@ -75,9 +75,8 @@ static SEXP ffi_fit(SEXP handle, SEXP description, SEXP settings) {
   fg_level_options level_options;
   if (design.n_levels > 0) {
     SEXP algebra = ffi_field(description, "algebra");
-    level_options =
-        (fg_level_options){.simd = fg_supported_kernels((int)ffi_number(algebra, "simd") - 1),
-                           .threads = (int)ffi_number(algebra, "threads")};
+    level_options = (fg_level_options){.simd = ffi_simd(algebra),
+                                       .threads = (int)ffi_number(algebra, "threads")};
     model.new_system = fg_level_system_new;
     model.system_options = &level_options;
   }

@@ -38,7 +38,7 @@ typedef struct {
 
 static fg_arena *begin_strips(strips_call *c, fg_level_shape shape, SEXP settings, int n_buffers,
                               size_t n_totals) {
-  const fg_kernels *simd = fg_supported_kernels((int)ffi_number(settings, "simd") - 1);
+  const fg_kernels *simd = ffi_simd(settings);
   const int threads = (int)ffi_number(settings, "threads");
   ffi_begin(&c->call, R_NilValue);
   c->n_totals = n_totals;
