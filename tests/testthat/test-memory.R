@@ -64,10 +64,8 @@ resident_mb <- function() {
   as.numeric(gsub("\\D", "", grep("^VmRSS", readLines("/proc/self/status"), value = TRUE))) / 1024
 }
 
-test_on_devices("a thousand fits, with errors and interrupts among them, leave memory flat", {
-  skip_on_cran()
-  skip_if_not(file.exists("/proc/self/status") && !nzchar(Sys.getenv("ASAN_OPTIONS")))
-  d <- simulate_data(400, poisson())
+# What the process gains in `megabytes` over a thousand fits, and what is held `before` and `after`.
+many_fits <- function(d) {
   fit <- function() fastgam(y ~ f + s(x, bs = "cr"), poisson(), d, threads = 1)
   events <- list(function() NULL, function() stop("no"), function() {
     tools::pskill(Sys.getpid(), tools::SIGINT)
@@ -84,6 +82,27 @@ test_on_devices("a thousand fits, with errors and interrupts among them, leave m
   rounds(200)
   before <- list(resident_mb(), held())
   rounds(1000)
-  expect_lt(resident_mb() - before[[1]], 5)
-  expect_identical(held(), before[[2]])
+  list(megabytes = resident_mb() - before[[1]], before = before[[2]], after = held())
+}
+
+# In a process of its own, since the resident size also moves with what earlier tests left.
+test_on_devices("a thousand fits, with errors and interrupts among them, leave memory flat", {
+  skip_on_cran()
+  skip_if_not(file.exists("/proc/self/status") && !nzchar(Sys.getenv("ASAN_OPTIONS")))
+  file <- withr::local_tempfile()
+  names <- c("many_fits", "resident_mb", "held", "with_event_at_poll", "with_replaced")
+  code <- lapply(mget(names, inherits = TRUE), `environment<-`, baseenv())
+  options <- options()[c("fastgam.device", "fastgam.cache_dir")]
+  saveRDS(list(code = code, options = options, d = simulate_data(400, poisson())), file)
+  command <- r_process_command(bquote({
+    given <- readRDS(.(file))
+    options(given$options)
+    inside <- new.env(parent = asNamespace("fastgam"))
+    list2env(lapply(given$code, `environment<-`, inside), inside)
+    saveRDS(inside$many_fits(given$d), .(file))
+  }))
+  expect_identical(system(command), 0L)
+  found <- readRDS(file)
+  expect_lt(found$megabytes, 5)
+  expect_identical(found$after, found$before)
 })
