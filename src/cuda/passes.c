@@ -4,13 +4,14 @@
 #include "core/dense.h"
 #include "levels.h"
 
-enum { PARTS = 32, ALIGNMENT = 32, GRAM_PANEL = 256 };
+enum { MOST_PARTS = 32, ALIGNMENT = 32, GRAM_PANEL = 256 };
 
 /* A pass's share of the workspace. Everything before `tile` is cleared before the pass. */
 typedef struct {
   const fg_engine *engine;
   const fg_pass *pass;
   void *row_kernel;
+  unsigned parts; /* of each column's sum, one for each thread block */
   double *grams, *partial_sums, *partial_scores, *inputs, *leverage, *eta;
   double *tile, *product, *coef, *form, *table;
   fg_rows rows;
@@ -35,8 +36,8 @@ static size_t lay_out(plan *p, double *base, size_t ld) {
   const size_t q = pass->design->columns;
   carver space = {base, 0};
   p->grams = carve(&space, q * q * pass->n_grams);
-  p->partial_sums = carve(&space, (size_t)PARTS * pass->n_sums);
-  p->partial_scores = carve(&space, PARTS * q * pass->n_scores);
+  p->partial_sums = carve(&space, (size_t)MOST_PARTS * pass->n_sums);
+  p->partial_scores = carve(&space, MOST_PARTS * q * pass->n_scores);
   p->leverage = carve(&space, ld);
   p->eta = carve(&space, ld * pass->n_coef);
   p->tile = carve(&space, ld * q);
@@ -109,9 +110,9 @@ static fg_status add_sums(plan *p, fg_context *context, fg_span span) {
   const double *none = NULL;
   /* The scores read the whole tile, so they weight it for the first Gram matrix on their way. */
   const double *first_weights = pass->n_scores && pass->n_grams ? p->rows.weight : NULL;
-  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, pass->n_sums, 1},
+  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){p->parts, pass->n_sums, 1},
                        (void *[]){&span, &p->rows.terms, &none, &p->partial_sums, &none, &none}));
-  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){PARTS, q, pass->n_scores},
+  FG_TRY(fg_gpu_launch(context, kernels->column_sums, (fg_grid){p->parts, q, pass->n_scores},
                        (void *[]){&span, &p->tile, &p->rows.score, &p->partial_scores,
                                   &first_weights, &p->product}));
   for (size_t k = 0; k < (size_t)pass->n_grams; k++) {
@@ -167,14 +168,14 @@ static fg_status run_tile(plan *p, fg_context *context, fg_span rows) {
   return FG_OK;
 }
 
-static fg_status finish_sums(fg_context *context, fg_arena *arena, const double *partial,
-                             size_t count, double *out) {
-  double *parts = fg_doubles(arena, PARTS * count);
+static fg_status finish_sums(const plan *p, fg_context *context, fg_arena *arena,
+                             const double *partial, size_t count, double *out) {
+  double *parts = fg_doubles(arena, p->parts * count);
   FG_TRY(fg_arena_status(arena));
-  FG_TRY(fg_gpu_download(context, parts, partial, sizeof(double) * PARTS * count, 1));
+  FG_TRY(fg_gpu_download(context, parts, partial, sizeof(double) * p->parts * count, 1));
   for (size_t i = 0; i < count; i++) {
     out[i] = 0;
-    for (size_t part = 0; part < PARTS; part++) out[i] += parts[i * PARTS + part];
+    for (size_t part = 0; part < p->parts; part++) out[i] += parts[i * p->parts + part];
   }
   return FG_OK;
 }
@@ -182,8 +183,8 @@ static fg_status finish_sums(fg_context *context, fg_arena *arena, const double 
 static fg_status collect(const plan *p, fg_context *context, fg_arena *arena) {
   const fg_pass *pass = p->pass;
   const size_t q = pass->design->columns;
-  FG_TRY(finish_sums(context, arena, p->partial_sums, pass->n_sums, pass->sums));
-  FG_TRY(finish_sums(context, arena, p->partial_scores, q * pass->n_scores, pass->scores));
+  FG_TRY(finish_sums(p, context, arena, p->partial_sums, pass->n_sums, pass->sums));
+  FG_TRY(finish_sums(p, context, arena, p->partial_scores, q * pass->n_scores, pass->scores));
   FG_TRY(fg_gpu_download(context, pass->grams, p->grams, sizeof(double) * q * q * pass->n_grams,
                          p->engine->threads));
   for (size_t k = 0; k < (size_t)pass->n_grams; k++) fg_mirror(q, pass->grams + k * q * q, 0);
@@ -202,6 +203,7 @@ fg_status fg_cuda_run(const fg_engine *engine, fg_context *context, const fg_pas
   plan p = {
       .engine = engine, .pass = pass, .levels = {.engine = engine, .pass = pass, .job = levels}};
   const int64_t ld = tile_rows(&p, pass->count);
+  p.parts = (unsigned)fmin(MOST_PARTS, fg_row_grid(ld).x);
   FG_TRY(fg_load_row_kernel(engine, pass->mode, context, arena, &p.row_kernel));
   FG_TRY(fg_resident_reserve(resident, context, lay_out(&p, NULL, ld)));
   lay_out(&p, resident->workspace, ld);
