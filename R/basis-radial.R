@@ -92,7 +92,7 @@ radial_knots <- function(spec, rows, shift, sorted = FALSE) {
     draw <- list(count, most, seed, sorted)
     if (!identical(rows$last_draw, draw)) {
       ranks <- with_seed(seed, sample_ranks(count, most))
-      rows$last_ranks <- if (sorted) sort.int(ranks, method = "quick") else ranks
+      rows$last_ranks <- if (sorted) ranks[order(ranks, method = "radix")] else ranks
       rows$last_draw <- draw
     }
     rows$last_ranks
@@ -196,10 +196,7 @@ reduce_kernel <- function(centres, radial, k, threads, precision = 0.5) {
 }
 
 radial_penalty <- function(penalty, null_dimension) {
-  own <- seq_len(nrow(penalty))
-  whole <- matrix(0, length(own) + null_dimension, length(own) + null_dimension)
-  whole[own, own] <- (penalty + t(penalty)) / 2
-  whole
+  as_dense(list((penalty + transposed(penalty)) / 2, diag(0, null_dimension)))
 }
 
 # `coef` has a row for each knot, and then one for each monomial of degree below `m`.

@@ -115,7 +115,7 @@ family_saturated <- function(family, response, scale, theta) {
     own <- seq_along(theta)
     last <- length(theta) + 1
     first <- c(found$lsth1, 0, 0, 0)
-    second <- as_dense(list(as.matrix(found$lsth2), matrix(0, 3, 3)))
+    second <- as_dense(list(matrix(as.double(found$lsth2), NROW(found$lsth2)), matrix(0, 3, 3)))
     in_theta <- rbind(first[own], second[own, last], diag(second)[own])
     return(c(found$ls, first[last], second[last, last], in_theta))
   }

@@ -19,7 +19,7 @@ open_model_engine <- function(session, rows, margins, response, blocks, passes) 
   handle <- .Call(
     ffi_engine_open,
     list(n = 0, margins = hollow, family = response$family),
-    list(relayed_rows = n, progress = progress_callback(session))
+    list(relayed_rows = n, threads = session$threads, progress = progress_callback(session))
   )
   session$handles <- c(session$handles, handle)
   relay <- function(request) {

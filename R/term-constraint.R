@@ -27,14 +27,14 @@ is_plainly_centred <- function(spec, smooth) {
   constraint <- smooth[["C"]]
   spec$by == "NA" &&
     !isTRUE(spec[["fixed"]]) &&
-    !any(c("point.con", "no.rescale", "g.index") %in% names(compact(unclass(smooth)))) &&
+    is.null(smooth[["point.con"]] %||% smooth[["no.rescale"]] %||% smooth[["g.index"]]) &&
     is.matrix(constraint) &&
     all(nrow(constraint) == 1, ncol(constraint) > 2, constraint != 0)
 }
 
 absorb_mean <- function(smooth, size) {
   own <- unclass(smooth)
-  factors <- qr(t(own$C))
+  factors <- qr.default(t(own$C))
   for (flag in c("plot.me", "side.constrain", "repara")) {
     own[[flag]] <- own[[flag]] %||% TRUE
   }

@@ -62,7 +62,7 @@ fg_mode ffi_mode(SEXP name);
 const char *ffi_mode_name(fg_mode mode);
 /* An engine like `engine`, whose passes are run by the R function `relay`, if that is not NULL. */
 fg_engine ffi_relayed(const fg_engine *engine, SEXP relay);
-fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena);
+const fg_margin *ffi_margins(SEXP list, R_xlen_t n, int threads, fg_arena *arena);
 fg_radial_function ffi_radial_function(SEXP from);
 /* The instruction set that the field `simd` numbers. */
 const fg_kernels *ffi_simd(SEXP settings);

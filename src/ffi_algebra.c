@@ -13,27 +13,63 @@ static const double *read_matrix(SEXP x) {
   return ffi_doubles(x, -1);
 }
 
-/* A list of blocks as t, which must have `columns` columns. Sets its `rows`. */
-static fg_pieces read_pieces(SEXP blocks, int transposed, int columns, int *rows) {
+/* Sets the size of the whole matrix too. */
+static fg_pieces list_pieces(SEXP blocks, int *rows, int *columns) {
   ffi_require(TYPEOF(blocks) == VECSXP, "Expected a list of blocks.");
   fg_piece *pieces = (fg_piece *)R_alloc(Rf_length(blocks) + 1, sizeof *pieces);
-  int raw = 0;
-  int working = 0;
+  *rows = *columns = 0;
   for (int i = 0; i < Rf_length(blocks); i++) {
     SEXP block = VECTOR_ELT(blocks, i);
     const double *values = read_matrix(block);
-    pieces[i] = (fg_piece){raw, Rf_nrows(block), working, Rf_ncols(block), values};
-    raw += pieces[i].raw_count;
-    working += pieces[i].count;
+    pieces[i] = (fg_piece){*rows, Rf_nrows(block), *columns, Rf_ncols(block), values};
+    *rows += pieces[i].raw_count;
+    *columns += pieces[i].count;
   }
-  ffi_require(columns == (transposed ? raw : working), "The blocks do not conform.");
-  *rows = transposed ? working : raw;
-  return (fg_pieces){Rf_length(blocks), pieces, transposed};
+  return (fg_pieces){Rf_length(blocks), pieces, 0};
 }
 
-/* op(blocks) x. */
+/* A list of blocks as t, which must have `columns` columns. Sets its `rows`. */
+static fg_pieces read_pieces(SEXP blocks, int transposed, int columns, int *rows) {
+  int found = 0;
+  fg_pieces t = transposed ? list_pieces(blocks, &found, rows) : list_pieces(blocks, rows, &found);
+  ffi_require(columns == found, "The blocks do not conform.");
+  t.transposed = transposed;
+  return t;
+}
+
+/* The indices that each of `sizes` covers when they are laid end to end. */
+static SEXP ffi_spans(SEXP sizes) {
+  const double *counts = REAL_RO(PROTECT(Rf_coerceVector(sizes, REALSXP)));
+  SEXP result = PROTECT(Rf_allocVector(VECSXP, Rf_xlength(sizes)));
+  double end = 0;
+  for (R_xlen_t i = 0; i < XLENGTH(result); i++) {
+    ffi_require(counts[i] >= 0, "A size is negative.");
+    double *indices = ffi_new_doubles(result, (int)i, (R_xlen_t)counts[i], -1);
+    for (R_xlen_t j = 0; j < (R_xlen_t)counts[i]; j++) indices[j] = ++end;
+  }
+  Rf_setAttrib(result, R_NamesSymbol, Rf_getAttrib(sizes, R_NamesSymbol));
+  UNPROTECT(2);
+  return result;
+}
+
+static SEXP ffi_as_dense(SEXP blocks) {
+  int rows = 0;
+  int columns = 0;
+  const fg_pieces t = list_pieces(blocks, &rows, &columns);
+  SEXP result = ffi_new_array(rows, columns);
+  double *dense = memset(REAL(result), 0, sizeof(double) * rows * columns);
+  for (const fg_piece *piece = t.pieces; piece < t.pieces + t.count; piece++) {
+    double *corner = dense + piece->raw_first + (size_t)piece->first * rows;
+    for (size_t j = 0; j < (size_t)piece->count; j++)
+      memcpy(corner + j * rows, piece->matrix + j * piece->raw_count,
+             sizeof(double) * piece->raw_count);
+  }
+  return result;
+}
+
+/* op(blocks) x, where a vector is one column. */
 static SEXP ffi_pieces_times(SEXP blocks, SEXP x, SEXP transposed) {
-  const double *values = read_matrix(x);
+  const double *values = ffi_doubles(x, -1);
   int rows = 0;
   const fg_pieces t = read_pieces(blocks, Rf_asLogical(transposed), Rf_nrows(x), &rows);
   SEXP result = ffi_new_array(rows, Rf_ncols(x));
@@ -222,11 +258,19 @@ static SEXP ffi_choose_products(SEXP choice) {
   return Rf_ScalarInteger(fg_choose_products(Rf_asInteger(choice)));
 }
 
-const R_CallMethodDef ffi_algebra_entries[] = {
-    FFI_ENTRY(ffi_pieces_times, 3),       FFI_ENTRY(ffi_times_pieces, 4),
-    FFI_ENTRY(ffi_divide_by_triangle, 2), FFI_ENTRY(ffi_cholesky, 1),
-    FFI_ENTRY(ffi_cholesky_inverse, 1),   FFI_ENTRY(ffi_gram_root, 2),
-    FFI_ENTRY(ffi_qr_in_order, 2),        FFI_ENTRY(ffi_factor_spread, 3),
-    FFI_ENTRY(ffi_product_diagonal, 2),   FFI_ENTRY(ffi_transpose, 1),
-    FFI_ENTRY(ffi_kronecker, 2),          FFI_ENTRY(ffi_asymmetry, 1),
-    FFI_ENTRY(ffi_choose_products, 1),    {0}};
+const R_CallMethodDef ffi_algebra_entries[] = {FFI_ENTRY(ffi_spans, 1),
+                                               FFI_ENTRY(ffi_as_dense, 1),
+                                               FFI_ENTRY(ffi_pieces_times, 3),
+                                               FFI_ENTRY(ffi_times_pieces, 4),
+                                               FFI_ENTRY(ffi_divide_by_triangle, 2),
+                                               FFI_ENTRY(ffi_cholesky, 1),
+                                               FFI_ENTRY(ffi_cholesky_inverse, 1),
+                                               FFI_ENTRY(ffi_gram_root, 2),
+                                               FFI_ENTRY(ffi_qr_in_order, 2),
+                                               FFI_ENTRY(ffi_factor_spread, 3),
+                                               FFI_ENTRY(ffi_product_diagonal, 2),
+                                               FFI_ENTRY(ffi_transpose, 1),
+                                               FFI_ENTRY(ffi_kronecker, 2),
+                                               FFI_ENTRY(ffi_asymmetry, 1),
+                                               FFI_ENTRY(ffi_choose_products, 1),
+                                               {0}};

@@ -36,13 +36,10 @@ static void load_custom(SEXP path, owner *own) {
   memcpy(&own->engine.data.custom_loop, &loop, sizeof loop);
 }
 
-static fg_data read_data(SEXP from, fg_arena *arena) {
+static fg_data read_data(SEXP from, int threads, fg_arena *arena) {
   const R_xlen_t n = (R_xlen_t)ffi_number(from, "n");
   SEXP list = ffi_field(from, "margins");
-  fg_margin *margins = fg_take(arena, Rf_length(list), sizeof *margins);
-  ffi_require_memory(margins != NULL);
-  for (int m = 0; margins && m < Rf_length(list); m++)
-    margins[m] = ffi_margin(VECTOR_ELT(list, m), n, arena);
+  const fg_margin *margins = ffi_margins(list, n, threads, arena);
   SEXP described = ffi_field(from, "family");
   SEXP source = ffi_field(described, "source");
   const fg_family family = ffi_family(described);
@@ -85,7 +82,8 @@ static SEXP ffi_engine_open(SEXP data, SEXP settings) {
   if (!own) return R_NilValue;
 
   fg_engine *engine = &own->engine;
-  engine->data = read_data(data, &own->arena);
+  engine->threads = (int)ffi_number(settings, "threads");
+  engine->data = read_data(data, engine->threads, &own->arena);
   if (ffi_field(settings, "relayed_rows") != R_NilValue) {
     /* The rows are elsewhere, and this serves only to describe them to a fit. */
     static const fg_backend absent = {
@@ -95,7 +93,6 @@ static SEXP ffi_engine_open(SEXP data, SEXP settings) {
     UNPROTECT(2);
     return handle;
   }
-  engine->threads = (int)ffi_number(settings, "threads");
   engine->cache_bytes = ffi_number(settings, "cache_bytes");
   SEXP cuda = ffi_field(settings, "cuda");
   if (cuda != R_NilValue) {

@@ -1,9 +1,12 @@
-/* Reads R's description of a margin. */
+/* Reads R's description of the margins. */
 #include <string.h>
 
 #include "basis/radial.h"
 #include "cpu/layout.h"
+#include "cpu/threads.h"
 #include "ffi.h"
+
+enum { FEW_ROWS = 4000 };
 
 static void read_inputs(SEXP from, R_xlen_t n, fg_arena *arena, fg_margin *margin) {
   SEXP x = ffi_field(from, "x");
@@ -29,7 +32,14 @@ static void pad_zonal_knots(fg_arena *arena, fg_margin *margin) {
 
 /* A spline that is a radial basis comes as weights on its knots, far fewer numbers than its table.
  */
-static void expand_table(SEXP from, fg_arena *arena, fg_margin *margin) {
+typedef struct {
+  fg_knot_kernel kernel;
+  const double *weights;
+  int terms;
+  double *table; /* NULL if the margin has none to be filled */
+} table_recipe;
+
+static table_recipe read_recipe(SEXP from, fg_arena *arena, fg_margin *margin) {
   SEXP radial = ffi_field(from, "radial");
   SEXP coef = ffi_field(from, "coef");
   fg_knot_kernel kernel = {.basis = *margin, .constant = ffi_number(radial, "constant")};
@@ -41,11 +51,11 @@ static void expand_table(SEXP from, fg_arena *arena, fg_margin *margin) {
               "There is no such table.");
   double *table = fg_doubles(arena, fg_coef_rows(margin) * margin->width);
   ffi_require_memory(table != NULL);
-  if (table) fg_kernel_table(&kernel, weights, terms, table);
   margin->coef = table;
+  return (table_recipe){kernel, weights, terms, table};
 }
 
-static void read_table(SEXP from, fg_arena *arena, fg_margin *margin) {
+static void read_table(SEXP from, fg_arena *arena, fg_margin *margin, table_recipe *recipe) {
   SEXP knots = ffi_field(from, "knots");
   margin->knots = ffi_doubles(knots, -1);
   margin->n_knots = Rf_nrows(knots);
@@ -59,7 +69,7 @@ static void read_table(SEXP from, fg_arena *arena, fg_margin *margin) {
     margin->first = ffi_ints(ffi_field(from, "first"), margin->n_knots + 1);
     ffi_require_range(margin->first, margin->n_knots + 1, 0, margin->columns - margin->width);
     if (ffi_field(from, "radial") != R_NilValue) {
-      expand_table(from, arena, margin);
+      *recipe = read_recipe(from, arena, margin);
       return;
     }
   } else {
@@ -97,7 +107,7 @@ fg_radial_function ffi_radial_function(SEXP from) {
   return f;
 }
 
-fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena) {
+static fg_margin read_margin(SEXP from, R_xlen_t n, fg_arena *arena, table_recipe *recipe) {
   static const char *const kinds[] = {"stored", "factor", "spline", "radial", "zonal"};
   fg_margin margin = {.kind = ffi_position(ffi_string(ffi_field(from, "kind")), kinds, 5),
                       .columns = (int)ffi_number(from, "columns"),
@@ -112,7 +122,25 @@ fg_margin ffi_margin(SEXP from, R_xlen_t n, fg_arena *arena) {
   if (margin.kind == FG_STORED) {
     margin.scale = ffi_doubles(ffi_field(from, "scale"), margin.n_inputs);
   } else {
-    read_table(from, arena, &margin);
+    read_table(from, arena, &margin, recipe);
   }
   return margin;
+}
+
+const fg_margin *ffi_margins(SEXP list, R_xlen_t n, int threads, fg_arena *arena) {
+  const int count = Rf_length(list);
+  fg_margin *margins = fg_take(arena, count, sizeof *margins);
+  table_recipe *recipes = fg_take(arena, count, sizeof *recipes);
+  ffi_require_memory(margins && recipes);
+  if (!margins || !recipes) return NULL;
+  int tables = 0;
+  for (int m = 0; m < count; m++) {
+    margins[m] = read_margin(VECTOR_ELT(list, m), n, arena, &recipes[tables]);
+    tables += recipes[tables].table != NULL;
+  }
+  /* The tables alone are not worth waking threads for. */
+  FG_PARALLEL_FOR(fg_threads_for(threads, n < FEW_ROWS ? 1 : tables), schedule(dynamic))
+  for (int t = 0; t < tables; t++)
+    fg_kernel_table(&recipes[t].kernel, recipes[t].weights, recipes[t].terms, recipes[t].table);
+  return margins;
 }
