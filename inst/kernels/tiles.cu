@@ -96,7 +96,7 @@ extern "C" __global__ void fg_build(fg_span span, const fg_device_margin *margin
 /* FG_RADIAL_COLUMNS columns of a radial margin, chosen by blockIdx.y. Centres and coefficients
    go through shared memory, since every thread needs them all. */
 extern "C" __global__ void fg_radial(fg_span span, const fg_device_margin *margin) {
-  enum { BATCH = 64 };
+  enum { BATCH = 64, GROUP = 8 };
   __shared__ double centres[FG_MAX_MARGINS][BATCH];
   __shared__ double coef[BATCH][FG_RADIAL_COLUMNS];
   const fg_margin basis = margin->basis;
@@ -135,7 +135,11 @@ extern "C" __global__ void fg_radial(fg_span span, const fg_device_margin *margi
         value = fg_monomial(&basis, row, top + k - basis.n_knots);
       }
       FG_UNROLL
-      for (int j = 0; j < FG_RADIAL_COLUMNS; j++) sums[j] += value * coef[k][j];
+      for (int group = 0; group < FG_RADIAL_COLUMNS; group += GROUP) {
+        if (left + group >= basis.width) break;
+        FG_UNROLL
+        for (int j = group; j < group + GROUP; j++) sums[j] += value * coef[k][j];
+      }
     }
   }
   FG_UNROLL

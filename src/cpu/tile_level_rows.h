@@ -3,6 +3,7 @@
 #define FG_TILE_LEVEL_ROWS_H
 
 #include "tile_flat.h"
+#include "tile_multiply.h"
 
 /* A matrix with levels is far larger than the caches, so it is asked for this far ahead. */
 enum { LEVELS_AHEAD = 32 };
@@ -42,21 +43,6 @@ static void add_level_predictors(const fg_job *job, const own_rows *own, size_t 
       const double *coef = at.coef + k * at.columns + a;
       for (size_t r = 0; r < count; r++) eta[r] += z[r * pitch] * coef[own->columns[r]];
     }
-  }
-}
-
-/* Sets `out` to the sum of a level's columns of the form, each times its entry of z. */
-FG_ROW void mix_columns(const double *form, size_t rows, size_t width, const double *z,
-                        double *restrict out) {
-  for (size_t j = 0; rows < FG_LANES && j < rows; j++) {
-    out[j] = 0;
-    for (size_t a = 0; a < width; a++) out[j] += z[a] * form[a * rows + j];
-  }
-  for (size_t j = 0; rows >= FG_LANES && j < rows; j += FG_LANES) {
-    const size_t at = j + FG_LANES < rows ? j : rows - FG_LANES;
-    fg_real sum = fg_splat(0);
-    for (size_t a = 0; a < width; a++) sum += z[a] * fg_load(form + a * rows + at);
-    fg_store(out + at, sum);
   }
 }
 
@@ -133,7 +119,7 @@ FG_ROW void add_leverages_from(const fg_job *job, const fg_tile *tile, const own
       if (at.starts) __builtin_prefetch(form + (LEVELS_AHEAD * rows + r % 8 * 8) * width);
       for (size_t j = 0; !at.starts && j < rows * width; j += 8)
         __builtin_prefetch(at.form + columns[r + LEVELS_AHEAD] * rows + j);
-      if (!in_place) mix_columns(form, rows, width, z + r * width, tile->flat + r * pitch);
+      if (!in_place) mix_rows(form, rows, z + r * width, width, 1, tile->flat + r * pitch);
       p.vectors[r] = in_place ? form : tile->flat + r * pitch;
     }
     meet_shared(job->layout, tile, (int)(rows - width), &p);

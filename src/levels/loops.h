@@ -146,29 +146,16 @@ static void add_rows(const fg_packed_rows *a, const double *u, double *restrict 
   }
 }
 
-/* One row of a strip, from `count` packed rows and their weights, which are `step` apart. */
-FG_ROW void load_row(const double *a, size_t n, const double *weights, size_t count, size_t step,
-                     size_t pitch, double *out) {
-  for (size_t j = n / FG_LANES * FG_LANES; j < pitch; j += FG_LANES) fg_store(out + j, fg_splat(0));
-  for (size_t j = 0; !fills_a_vector(n) && j < n; j++) {
-    for (size_t k = 0; k < count; k++) out[j] += weights[k * step] * a[k * n + j];
-  }
-  for (size_t j = 0; fills_a_vector(n) && j < n; j += FG_LANES) {
-    const size_t at = j + FG_LANES < n ? j : n - FG_LANES;
-    fg_real sum = weights[0] * fg_load(a + at);
-    for (size_t k = 1; k < count; k++) sum += weights[k * step] * fg_load(a + k * n + at);
-    fg_store(out + at, sum);
-  }
-}
-
 FG_ROW void load_sized(const fg_packed_rows *a, fg_level_blocks blocks, size_t pitch, double *out) {
   const size_t n = a->length;
   const double *from = a->values;
   for (size_t l = 0; l < (size_t)blocks.count; l++, from += blocks.columns * n) {
     prefetch_ahead(from, n, blocks.columns);
-    for (int i = 0; i < blocks.rows; i++, out += pitch)
-      load_row(from, n, blocks.values + l * blocks.step + i, blocks.columns, blocks.rows, pitch,
-               out);
+    for (int i = 0; i < blocks.rows; i++, out += pitch) {
+      for (size_t j = n / FG_LANES * FG_LANES; j < pitch; j += FG_LANES)
+        fg_store(out + j, fg_splat(0));
+      mix_rows(from, n, blocks.values + l * blocks.step + i, blocks.columns, blocks.rows, out);
+    }
   }
 }
 
