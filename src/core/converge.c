@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "curvature.h"
+#include "drift.h"
 #include "exact.h"
 
 /* After this many frozen searches the rows' curvature evidently matters. */
@@ -121,6 +122,11 @@ static fg_status run_rounds(fg_fitter *f, fg_fit *fit) {
     double gain = 0;
     f->careful |= frozen_rounds >= FROZEN_ITERATIONS;
     FG_TRY(accept(f, &retreats));
+    if (fg_can_hold_drift(f)) {
+      FG_TRY(fg_hold_drift(f));
+      f->best_value = f->drift = INFINITY;
+      FG_TRY(accept(f, &retreats));
+    }
     fit->adrift = fg_is_adrift(f);
     fit->iterations++;
     if (f->pirls.stuck || fg_has_collapsed(f)) break;

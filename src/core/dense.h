@@ -77,4 +77,10 @@ fg_status fg_eigen(int n, double *a, double *values);
 /* The same for a tridiagonal matrix, whose diagonal becomes the values. Spoils `off`. */
 fg_status fg_eigen_tridiagonal(int n, double *diagonal, double *off, double *vectors);
 
+static inline void fg_add_corner(size_t n, const double *corner, double *to, size_t ld) {
+  for (size_t j = 0; j < n; j++) {
+    for (size_t i = 0; i < n; i++) to[i + j * ld] += corner[i + j * n];
+  }
+}
+
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "dense.h"
+#include "drift.h"
 
 /* The adjoint's share of the gradient shrinks as n grows, so on large data one pass serves. */
 static fg_status refresh_adjoint(fg_fitter *f, int always) {

@@ -5,6 +5,7 @@
 #include "approach.h"
 #include "converge.h"
 #include "curvature.h"
+#include "drift.h"
 #include "optima.h"
 
 static void add_centre(const fg_model *model, double sign, const double *from, double *to) {
@@ -36,9 +37,30 @@ static fg_status report(fg_fitter *f, fg_fit *fit) {
   return FG_OK;
 }
 
-static fg_status fit_from(fg_fitter *f, int64_t stride, const double *beta, fg_fit *fit) {
-  fit->iterations = f->careful = 0;
+static fg_status fit_from(fg_fitter *f, int64_t stride, const double *beta, int may_hold,
+                          fg_fit *fit) {
+  fit->iterations = fit->converged = f->careful = f->pirls.tether.size = 0;
+  f->pirls.barrier = 0;
   FG_TRY(fg_approach(f, stride, beta, fit->outer));
+  /* Only here, since a held criterion cannot be compared with any other. */
+  f->may_hold = may_hold;
+  const fg_status status = fg_converge(f, fit);
+  f->may_hold = 0;
+  return status;
+}
+
+static fg_status optimise(fg_fitter *f, int may_hold, fg_fit *fit) {
+  fg_status status = fit_from(f, f->control->stride, fit->beta, may_hold, fit);
+  /* A subsample knows nothing of rows far beyond its range, and can lead to a singular system. */
+  if (status == FG_NUMERICAL && f->control->stride > 1)
+    status = fit_from(f, 1, f->safe_beta, may_hold, fit);
+  FG_TRY(status);
+  if (fit->boundary && f->pirls.engine->data.family.variant == FG_COMPOSED)
+    FG_TRY(fg_converge_from_within(f, fit));
+  FG_TRY(fg_seek_better_optimum(f, fit));
+  if (f->pirls.tether.size == 0) return FG_OK;
+  FG_TRY(fg_release_drift(f));
+  fit->iterations = fit->converged = 0;
   return fg_converge(f, fit);
 }
 
@@ -48,13 +70,10 @@ static fg_status fit_in(fg_arena *arena, fg_engine *engine, fg_context *context,
   FG_TRY(fg_fitter_init(&f, engine, context, model, control, fit->outer, arena));
   add_centre(model, -1, fit->beta, fit->beta);
   add_centre(model, -1, fit->safe_beta, f.safe_beta);
-  fg_status status = fit_from(&f, control->stride, fit->beta, fit);
-  /* A subsample knows nothing of rows far beyond its range, and can lead to a singular system. */
-  if (status == FG_NUMERICAL && control->stride > 1) status = fit_from(&f, 1, f.safe_beta, fit);
+  fg_status status = optimise(&f, model->n_outer > 0 && model->method != FG_GCV, fit);
+  /* Going on with separated data can end in a singular system, where stopping early does not. */
+  if (status == FG_NUMERICAL && f.pirls.tether.stiffness) status = optimise(&f, 0, fit);
   FG_TRY(status);
-  if (fit->boundary && engine->data.family.variant == FG_COMPOSED)
-    FG_TRY(fg_converge_from_within(&f, fit));
-  FG_TRY(fg_seek_better_optimum(&f, fit));
   return report(&f, fit);
 }
 

@@ -1,6 +1,7 @@
 #include "fitter.h"
 
 #include "dense.h"
+#include "drift.h"
 #include "pcg_step.h"
 
 enum { MAX_PIRLS_STEPS = 100, MAX_COASTS = 4, MAX_HALVINGS = 25 };
@@ -10,6 +11,7 @@ fg_status fg_fitter_init(fg_fitter *f, fg_engine *engine, fg_context *context,
                          fg_arena *arena) {
   *f = (fg_fitter){
       .control = control,
+      .arena = arena,
       .tolerance = control->tolerance * control->tolerance * (double)engine->data.n,
       .safe_beta = fg_doubles(arena, model->p),
       .trial = fg_doubles(arena, model->n_outer),
@@ -59,33 +61,6 @@ double fg_step_doubt(const fg_fitter *f) {
          (fmax(fg_step_movement(f), 0) + in_theta + model->p * fg_step_change(f));
 }
 
-/* Leaves that part of the step in the criterion's work space, and returns its squared length. */
-static double unpenalised_step(const fg_fitter *f) {
-  const fg_criterion *c = &f->pirls.criterion;
-  for (int i = 0; i < c->model->p; i++) c->work[i] = c->penalty.diagonal[i] > 0 ? 0 : c->step[i];
-  return fg_dot(c->model->p, c->work, c->work);
-}
-
-int fg_is_adrift(const fg_fitter *f) {
-  const fg_criterion *c = &f->pirls.criterion;
-  const fg_expansion *at = &f->pirls.expansion;
-  const int p = c->model->p;
-  if (!c->model->separable || c->model->constant_weights || fg_step_in_theta(f) > 1e-3) return 0;
-  const double length = unpenalised_step(f);
-  /* In a heavy tail the weights vanish long before the deviance stops falling. */
-  const double slight = (fg_step_movement(f) < 1e-5 ? 1e-7 : 1e-11) * length * at->total_weight;
-  const int stays_long = length > fmax(f->last_length / 10, 1e-3 / c->model->n_used);
-  if (!(stays_long && c->movement < slight)) return 0;
-  /* That part must be slight alone too: penalised columns can cancel it over most of the rows. */
-  fg_system_multiply(at->system, c->work, c->work + p);
-  return fg_dot(p, c->work, c->work + p) < slight;
-}
-
-int fg_has_collapsed(const fg_fitter *f) {
-  const fg_expansion *at = &f->pirls.expansion;
-  return fabs(at->deviance) < 1e-12 && at->total_weight < 1e-12 * f->most_weight;
-}
-
 int fg_saturated_is_stale(const fg_fitter *f, double limit) {
   const fg_expansion *at = &f->pirls.expansion;
   const fg_criterion *c = &f->pirls.criterion;
@@ -103,9 +78,9 @@ fg_status fg_take_step(fg_fitter *f, int *moved) {
   if (f->pirls.stuck || fg_has_collapsed(f)) return FG_OK;
   f->most_weight = fmax(f->most_weight, f->pirls.expansion.total_weight);
   f->drift += fg_step_change(f) + fg_step_in_few_rows(f);
-  f->last_length = unpenalised_step(f);
   if (f->control->pcg)
     FG_TRY(fg_step_by_pcg(&f->pirls.criterion, f->pirls.engine, f->pirls.context));
+  fg_hasten_drift(f);
   return fg_pirls_step(&f->pirls, moved);
 }
 

@@ -12,13 +12,16 @@ typedef struct {
   fg_search search;
   fg_secant secant;
   const fg_control *control;
+  fg_arena *arena;
   double tolerance; /* on fg_step_movement() */
   double *safe_beta;
   double *trial;      /* n_outer */
   double most_weight; /* the largest total that the rows have had */
   double last_length; /* squared, of the last step's unpenalised part */
-  int rough;          /* a few rows have been seen to sway the criterion */
-  int careful;        /* rounds trust the frozen model only where it was frozen */
+  double last_movement;
+  int may_hold; /* see fg_hold_drift() */
+  int rough;    /* a few rows have been seen to sway the criterion */
+  int careful;  /* rounds trust the frozen model only where it was frozen */
 
   /* The last point whose criterion was accepted. */
   double *best_beta, *best_outer;
@@ -64,13 +67,6 @@ double fg_step_in_few_rows(const fg_fitter *f);
 /* The size of the terms that the frozen model leaves out of the criterion's value: the third
    order in the deviance and the second in log|H|. */
 double fg_step_doubt(const fg_fitter *f);
-
-/* Separated data send unpenalised coefficients to infinity, by steps that stay long while their
-   weight vanishes. Going on would only make the system singular. */
-int fg_is_adrift(const fg_fitter *f);
-
-/* When separation is complete, every row loses its weight along with its deviance. */
-int fg_has_collapsed(const fg_fitter *f);
 
 /* Whether the scale or theta is further than `limit` from where the saturated pass was made. */
 int fg_saturated_is_stale(const fg_fitter *f, double limit);

@@ -89,6 +89,16 @@ static double ridge_penalty(const fg_pirls *pirls) {
   return sum;
 }
 
+/* What the tether adds to the deviance at `beta`. It leaves the pull there. */
+static double tether_penalty(const fg_pirls *pirls, const double *beta) {
+  const int size = pirls->tether.size;
+  if (size == 0) return 0;
+  for (int i = 0; i < size; i++) pirls->tether.stretch[i] = beta[i] - pirls->tether.anchor[i];
+  fg_gemv("N", size, size, 1, pirls->tether.stiffness, pirls->tether.stretch, 0,
+          pirls->tether.pull);
+  return fg_dot(size, pirls->tether.stretch, pirls->tether.pull);
+}
+
 /* The columns of a radial basis have any scale, so their own mean squares stand for a row's worth.
    Those are pooled over the block's other margins. */
 static void scale_ridge(fg_pirls *pirls, const fg_pass *pass, const fg_block *block) {
@@ -128,6 +138,7 @@ static void set_ridge(fg_pirls *pirls, const fg_pass *pass) {
 static void load_gram(fg_pirls *pirls, fg_system *system) {
   fg_matrix_add_diagonal(pirls->model->design, pirls->ridge, pirls->raw_gram);
   fg_system_load(system, pirls->raw_gram);
+  fg_system_add_to_corner(system, pirls->tether.size, pirls->tether.stiffness);
 }
 
 static fg_status load_fisher(fg_pirls *pirls, const double *beta, fg_system *system) {
@@ -166,7 +177,7 @@ static fg_status expand(fg_pirls *pirls, const double *beta) {
   FG_TRY(fg_pirls_run(pirls, &pass, 1, at->beta));
 
   if (!pirls->has_gram) set_ridge(pirls, &pass);
-  at->deviance = pass.sums[0] + ridge_penalty(pirls);
+  at->deviance = pass.sums[0] + ridge_penalty(pirls) + tether_penalty(pirls, at->beta);
   at->total_weight = pass.sums[1];
   at->total_bend = pass.sums[2];
   memcpy(at->deviance_slopes, pass.sums + FG_SOLVE_SUMS,
@@ -174,6 +185,7 @@ static fg_status expand(fg_pirls *pirls, const double *beta) {
   for (size_t i = 0; i < q; i++)
     pirls->raw_score[i] -= pirls->ridge[i] * (pirls->raw_coef[i] - pirls->anchor[i]);
   fg_from_raw(model, 1 + t, pirls->raw_score, at->score);
+  for (int i = 0; i < pirls->tether.size; i++) at->score[i] -= pirls->tether.pull[i];
   const int corrects = pirls->coasting && fg_can_coast(pirls);
   if (corrects && pirls->has_gram) correct_gram(pirls);
   if (want_gram || corrects) load_gram(pirls, at->system);
@@ -264,8 +276,8 @@ static fg_status best_fraction(fg_pirls *pirls, double *origin, double target, d
     for (int k = 0; k < FG_LADDER_STEPS; k++) {
       for (int i = 0; i < p; i++) trial[i] = origin[i] + top * c->step[i];
       set_raw_coef(pirls, 1, trial);
-      const double value =
-          pass.sums[k] + fg_penalty_form(&c->penalty, trial) + ridge_penalty(pirls);
+      const double value = pass.sums[k] + fg_penalty_form(&c->penalty, trial) +
+                           ridge_penalty(pirls) + tether_penalty(pirls, trial);
       if (value < target) {
         target = value;
         *fraction = top;

@@ -18,7 +18,12 @@ typedef struct {
   double fraction; /* of the last step that was taken */
   double barrier;  /* see fg_rows */
   double *ridge;   /* on the raw coefficients' distance from `anchor`, while on a subsample */
-  int passes;      /* over all the rows */
+  struct {
+    int size;          /* the first so many working coefficients are tethered, if any */
+    double *stiffness; /* size by size */
+    double *anchor, *stretch, *pull;
+  } tether;
+  int passes; /* over all the rows */
   double *anchor, *sums, *raw_centre, *raw_coef, *raw_score, *raw_matrix, *vectors;
   double *raw_gram;               /* the last one, which is raw_matrix unless the fit can coast */
   double *last_coef, *last_score; /* raw, from the last expansion */

@@ -8,6 +8,8 @@
 typedef struct {
   /* Takes G from a pass's raw Gram matrix. */
   void (*load)(fg_system *system, const double *raw_gram);
+  /* Adds a matrix of `size` by `size` to G, in columns that no level has to itself. */
+  void (*add_to_corner)(fg_system *system, int size, const double *matrix);
   /* G, laid out as the design's matrices are. */
   const double *(*gram)(const fg_system *system);
   void (*diagonal)(const fg_system *system, double *out);
@@ -53,6 +55,10 @@ fg_system *fg_dense_system_new(const fg_model *model, fg_arena *arena);
 
 static inline void fg_system_load(fg_system *system, const double *raw_gram) {
   system->table->load(system, raw_gram);
+}
+
+static inline void fg_system_add_to_corner(fg_system *system, int size, const double *matrix) {
+  system->table->add_to_corner(system, size, matrix);
 }
 
 static inline const double *fg_system_gram(const fg_system *system) {

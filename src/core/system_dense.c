@@ -24,6 +24,11 @@ static void load(fg_system *base, const double *raw_gram) {
   fg_gram_from_raw(system->model, raw_gram, system->gram, system->scratch);
 }
 
+static void add_to_corner(fg_system *base, int size, const double *matrix) {
+  dense_system *system = (dense_system *)base;
+  fg_add_corner(size, matrix, system->gram, system->p);
+}
+
 static const double *gram(const fg_system *base) {
   const dense_system *system = (const dense_system *)base;
   return system->gram;
@@ -163,8 +168,9 @@ static void raw_form(fg_system *base, double *raw) {
 }
 
 fg_system *fg_dense_system_new(const fg_model *model, fg_arena *arena) {
-  static const fg_system_table table = {load,    gram,   diagonal, multiply,   factor,   solve,
-                                        log_det, traces, edf,      edf_traces, raw_form, NULL};
+  static const fg_system_table table = {load,       add_to_corner, gram,    diagonal, multiply,
+                                        factor,     solve,         log_det, traces,   edf,
+                                        edf_traces, raw_form,      NULL};
   dense_system *system = fg_take(arena, 1, sizeof *system);
   if (!system) return NULL;
   const size_t p = model->p;

@@ -26,6 +26,11 @@ static void load(fg_system *system, const double *raw_gram) {
   s->eliminated[0] = NAN;
 }
 
+static void add_to_corner(fg_system *system, int size, const double *matrix) {
+  const level_system *s = (const level_system *)system;
+  fg_add_corner(size, matrix, s->gram, fg_shape_rows(s->shape));
+}
+
 static const double *gram(const fg_system *system) { return ((const level_system *)system)->gram; }
 
 static void diagonal(const fg_system *system, double *out) {
@@ -166,6 +171,7 @@ static void edf_traces(fg_system *system, int count, const fg_penalty *parts, do
 
 fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
   static const fg_system_table table = {.load = load,
+                                        .add_to_corner = add_to_corner,
                                         .gram = gram,
                                         .diagonal = diagonal,
                                         .multiply = multiply,

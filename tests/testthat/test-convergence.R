@@ -55,6 +55,43 @@ for (kind in names(kinds_of_fit)) {
   })
 }
 
+# Three levels have no events. For an even `seed`, the reference level is one of them.
+eventless_data <- function(family, seed, n = 4000) {
+  withr::local_seed(seed)
+  empty <- c(1 + seed %% 2, 9, 12)
+  d <- data.frame(x = runif(n), z = rlnorm(n), f = factor(sample(12, n, TRUE, 1 / (1:12))))
+  d$y <- rbinom(n, 1, family$linkinv(sin(4 * d$x) / 2 + 0.3 * log1p(d$z) - 3)) * !d$f %in% empty
+  d$eventful <- as.double(ave(d$y, d$f) > 0)
+  d$id <- gl(n / 100, 100)
+  d
+}
+
+# In the limit the rows of those levels have no say.
+expect_limit <- function(fit, d) {
+  testthat::expect_warning(separated <- fit(d), class = "fastgam_warning_separation")
+  limit <- predict(fit(d, weights = d$eventful), d, se.fit = TRUE)
+  distance <- abs(predict(separated, d) - limit$fit) / limit$se.fit
+  testthat::expect_lt(max(distance[d$eventful > 0]), 2e-3)
+}
+
+test_on_devices("levels without events leave the rest of the fit at its optimum", {
+  for (family in list(poisson(), binomial("cloglog"), nb())) {
+    for (seed in c(13, 16, 19, 21, 24)) {
+      fit <- function(d, ...) do.call(fastgam, list(y ~ f + s(x) + s(z), family, d, ...))
+      expect_limit(fit, eventless_data(family, seed))
+    }
+  }
+  for (kind in kinds_of_fit[c("custom", "multinom")]) {
+    fit <- function(d, ...) do.call(kind, list(y ~ f + s(x) + s(z), d, ...))
+    expect_limit(fit, eventless_data(binomial(), 19))
+  }
+  fit <- function(d, ...) {
+    formula <- y ~ f + s(x) + s(z) + s(id, bs = "re")
+    do.call(fastgam, list(formula, binomial(), d, control = list(eliminate_from = 20), ...))
+  }
+  expect_limit(fit, eventless_data(binomial(), 19))
+})
+
 test_on_devices("a level with one ordered category is separated", {
   d <- simulate_data(400, other_families$ocat())
   d$y[d$f == "a"] <- 1
