@@ -3,7 +3,8 @@
 #   Rscript benchmark.R [threads=2] [devices=cpu] [repeats=3] [check=20000]
 #                       [peers=discrete] [limit=600] [python=python3] [workload[:rows]]...
 #
-# The workloads `terms` and `families` stand for one model of each kind of term, or of each family.
+# The workloads `terms` and `families` stand for one model of each kind of term, or of each family,
+# and `awkward` for models of long-tailed covariates and rare levels.
 # `peers` is `all`, or some of discrete (which is discrete bam()), bam, gam, gamfit, mgcv-rust and
 # pygam. The last three must be installed for `python`. A peer stops after `limit` seconds.
 #
@@ -20,8 +21,9 @@ source(file.path(dirname(script), "workloads.R"))
 main_workloads <- names(workloads)
 source(file.path(dirname(script), "term-workloads.R"))
 source(file.path(dirname(script), "family-workloads.R"))
+source(file.path(dirname(script), "awkward-workloads.R"))
 source(file.path(dirname(script), "peers.R"))
-workloads <- c(workloads, term_workloads, family_workloads)
+workloads <- c(workloads, term_workloads, family_workloads, awkward_workloads)
 suppressPackageStartupMessages(library(mgcv))
 repeats <- as.integer(setting("repeats", 3))
 agreement <- 0.05
@@ -40,6 +42,8 @@ fit_with <- function(fitter, w) {
     discrete = fit(bam, discrete = TRUE, nthreads = threads),
     bam = fit(bam),
     gam = fit(gam, method = "REML"),
+    # By default gam() stops on a flat criterion a little short of its optimum.
+    reference = fit(gam, method = "REML", control = list(newton = list(conv.tol = 1e-9))),
     fit(fastgam::fastgam, device = fitter, threads = threads)
   )
 }
@@ -76,7 +80,7 @@ measure <- function(fitter, label, file) {
 distances_from_gam <- function(devices, label, rows) {
   w <- make_workload(label, 1e6)
   w$data <- w$data[compared_rows(w$data, rows), ]
-  reference <- predict(fit_with("gam", w), se.fit = TRUE)
+  reference <- predict(fit_with("reference", w), se.fit = TRUE)
   vapply(
     devices,
     function(device) {
@@ -187,6 +191,9 @@ if (!is.null(setting("fitter", NULL))) {
   if (identical(labels, "families")) {
     labels <- names(family_workloads)
   }
+  if (identical(labels, "awkward")) {
+    labels <- names(awkward_workloads)
+  }
   results <- NULL
   for (label in labels) {
     found <- compare(label, devices, as.numeric(setting("check", 20000)))
@@ -195,7 +202,11 @@ if (!is.null(setting("fitter", NULL))) {
     results <- rbind(results, found)
   }
   print(results, digits = 3, row.names = FALSE)
-  if (any(results$se_from_gam > 0.05, results$rms_from_peer > agreement, na.rm = TRUE)) {
+  # A grid cannot follow a long tail, so there gam() is the only judge.
+  comparable <- !sub(":.*", "", results$workload) %in% names(awkward_workloads)
+  if (
+    any(results$se_from_gam > 0.05, results$rms_from_peer[comparable] > agreement, na.rm = TRUE)
+  ) {
     stop("The answers differ.")
   }
 }
