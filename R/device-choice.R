@@ -75,11 +75,11 @@ triangle_device <- function(device, threads, rows, columns) {
 # For `columns` right-hand sides, with factors of `values` numbers and of dimensions `shape`.
 sparse_device <- function(device, threads, values, shape, columns) {
   reading <- 1.25e-9 * values
-  solving <- columns * (1e-11 * values + 1.9e-8 * sum(shape)) / min(threads, columns / 16 + 1)^0.8
+  solving <- columns * (4.5e-11 * values + 7.5e-9 * sum(shape)) / min(threads, columns / 16 + 1)^0.8
   faster_device(
     device,
     cpu = sqrt(reading^2 + solving^2), # the two overlap
-    cuda = 0.001 + 1e-9 * values + columns * (3e-12 * values + 4e-10 * sum(shape)),
+    cuda = 0.001 + 1e-9 * values + columns * (3e-12 * values + 7e-10 * sum(shape)),
     12 * values
   )
 }

@@ -98,7 +98,7 @@ if (length(labels) == 0) {
     "flights:4e5",
     each(c("predict", "cubature", "pcg", "kernel"), c("1e3", "2e4", "2e5")),
     each("dense", c("1e3:20", "2e4:50", "2e5:20", "1e5:200", "1e4:1000")),
-    each(c("grid", "banded", "random"), c(1, 32, 512))
+    each(names(sparse_patterns), c(1, 32, 512))
   )
 }
 invisible(pirls_rows(gaussian(), 0, 0, device = "cuda"))
