@@ -32,7 +32,8 @@
 #' `fastgam_error_response` or `fastgam_error_device`. A fit that has not converged gives a
 #' warning of class `fastgam_warning_convergence`, and has `converged = FALSE`; its `print()`,
 #' `summary()` and `anova()` say why. That includes a fit to separated data, which also has
-#' `separated = TRUE` and the warning class `fastgam_warning_separation`. Every warning has the
+#' `separated = TRUE` and the warning class `fastgam_warning_separation`. If the only cause is some
+#' levels without events, the other estimates still stand under REML and ML. Every warning has the
 #' class `fastgam_warning`.
 #'
 #' @param formula A formula, or a list of them, as for [mgcv::gam()].

@@ -133,7 +133,8 @@ Every error has the class \code{fastgam_error} and a more specific one, such as
 \code{fastgam_error_response} or \code{fastgam_error_device}. A fit that has not converged gives a
 warning of class \code{fastgam_warning_convergence}, and has \code{converged = FALSE}; its \code{print()},
 \code{summary()} and \code{anova()} say why. That includes a fit to separated data, which also has
-\code{separated = TRUE} and the warning class \code{fastgam_warning_separation}. Every warning has the
+\code{separated = TRUE} and the warning class \code{fastgam_warning_separation}. If the only cause is some
+levels without events, the other estimates still stand under REML and ML. Every warning has the
 class \code{fastgam_warning}.
 }
 

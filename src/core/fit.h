@@ -1,5 +1,5 @@
 /* Fits a model in as few passes as it can. docs/methods.md has the algorithm, whose stages are
-   in approach.h, converge.h and optima.h. */
+   in approach.h, converge.h, drift.h and optima.h. */
 #ifndef FG_FIT_H
 #define FG_FIT_H
 
