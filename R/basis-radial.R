@@ -92,7 +92,7 @@ radial_knots <- function(spec, rows, shift, sorted = FALSE) {
     draw <- list(count, most, seed, sorted)
     if (!identical(rows$last_draw, draw)) {
       ranks <- with_seed(seed, sample_ranks(count, most))
-      rows$last_ranks <- if (sorted) ranks[order(ranks, method = "radix")] else ranks
+      rows$last_ranks <- if (sorted) sort.int(ranks, method = "radix") else ranks
       rows$last_draw <- draw
     }
     rows$last_ranks

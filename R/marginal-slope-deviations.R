@@ -100,11 +100,7 @@ deviation_design <- function(family, frame, designs, sp) {
   )
   design <- index_penalties(list(), unname(smooths), 0, sp)
   names(design$smooths) <- names(sizes)
-  names <- paste0(
-    rep(labels_of(smooths), sizes),
-    ".",
-    sequence(sizes)
-  )
+  names <- coefficient_names(NULL, smooths, sizes)
   c(design, list(names = names, means = numeric(sum(sizes))))
 }
 

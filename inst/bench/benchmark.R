@@ -23,7 +23,8 @@ source(file.path(dirname(script), "term-workloads.R"))
 source(file.path(dirname(script), "family-workloads.R"))
 source(file.path(dirname(script), "awkward-workloads.R"))
 source(file.path(dirname(script), "peers.R"))
-workloads <- c(workloads, term_workloads, family_workloads, awkward_workloads)
+groups <- list(terms = term_workloads, families = family_workloads, awkward = awkward_workloads)
+workloads <- c(workloads, do.call(c, unname(groups)))
 suppressPackageStartupMessages(library(mgcv))
 repeats <- as.integer(setting("repeats", 3))
 agreement <- 0.05
@@ -185,14 +186,8 @@ if (!is.null(setting("fitter", NULL))) {
   if (length(labels) == 0) {
     labels <- main_workloads
   }
-  if (identical(labels, "terms")) {
-    labels <- names(term_workloads)
-  }
-  if (identical(labels, "families")) {
-    labels <- names(family_workloads)
-  }
-  if (identical(labels, "awkward")) {
-    labels <- names(awkward_workloads)
+  if (length(labels) == 1 && labels %in% names(groups)) {
+    labels <- names(groups[[labels]])
   }
   results <- NULL
   for (label in labels) {

@@ -73,7 +73,7 @@ fg_status fg_hold_drift(fg_fitter *f) {
   fg_pirls *pirls = &f->pirls;
   const fg_model *model = pirls->model;
   const size_t rows = fg_working_rows(model);
-  const size_t n = rows - (model->design->n_levels ? model->pieces[model->n_pieces - 1].count : 0);
+  const size_t n = fg_shared_columns(model);
   const double *gram = fg_system_gram(pirls->expansion.system);
   const double *penalty = pirls->criterion.penalty.diagonal;
   const double e = 1e3 * SLIGHT * pirls->expansion.total_weight;

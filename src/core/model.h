@@ -55,6 +55,12 @@ static inline int fg_working_rows(const fg_model *model) {
   return last->first + last->count;
 }
 
+/* The working columns that come before any level's. */
+static inline int fg_shared_columns(const fg_model *model) {
+  return model->design->n_levels > 0 ? model->pieces[model->n_pieces - 1].first
+                                     : fg_working_rows(model);
+}
+
 static inline int fg_n_theta(const fg_model *model) { return model->n_outer - model->n_rho; }
 
 static inline int fg_is_joint(const fg_model *model) { return model->design->predictors != NULL; }

@@ -101,14 +101,17 @@ static inline double dot(size_t n, const double *x, const double *y) {
   return sum;
 }
 
+/* The loops over packed rows end with a vector that steps back to fit, so they need this many. */
+FG_ROW int fills_a_vector(size_t length) { return length >= FG_LANES; }
+
 /* Sets `out` to the sum of `count` packed rows of length n, times weights that are `step` apart. */
 FG_ROW void mix_rows(const double *a, size_t n, const double *weights, size_t count, size_t step,
                      double *restrict out) {
-  for (size_t j = 0; n < FG_LANES && j < n; j++) {
+  for (size_t j = 0; !fills_a_vector(n) && j < n; j++) {
     out[j] = 0;
     for (size_t k = 0; k < count; k++) out[j] += weights[k * step] * a[k * n + j];
   }
-  for (size_t j = 0; n >= FG_LANES && j < n; j += FG_LANES) {
+  for (size_t j = 0; fills_a_vector(n) && j < n; j += FG_LANES) {
     const size_t at = j + FG_LANES < n ? j : n - FG_LANES;
     fg_real sum = weights[0] * fg_load(a + at);
     for (size_t k = 1; k < count; k++) sum += weights[k * step] * fg_load(a + k * n + at);

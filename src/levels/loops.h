@@ -89,9 +89,6 @@ static void block_dots(int count, int width, const double *a, const double *b, i
   }
 }
 
-/* The loops over packed rows end with a vector that steps back to fit, so they need this many. */
-FG_ROW int fills_a_vector(size_t length) { return length >= FG_LANES; }
-
 static void times_vector(const fg_packed_rows *a, const double *v, double *out) {
   const size_t n = a->length;
   const size_t rows = a->count;

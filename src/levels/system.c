@@ -186,7 +186,7 @@ fg_system *fg_level_system_new(const fg_model *model, fg_arena *arena) {
   const fg_level_options *options = model->system_options;
   const fg_piece *last = &model->pieces[model->n_pieces - 1];
   const int n_levels = model->design->n_levels;
-  const fg_level_shape shape = {last->first, last->count, n_levels};
+  const fg_level_shape shape = {fg_shared_columns(model), last->count, n_levels};
   const fg_level_shape raw = {last->raw_first, last->raw_count, n_levels};
   const size_t d = shape.shared;
   const size_t pitch = fg_shape_pitch(shape);
